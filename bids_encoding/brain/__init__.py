@@ -1,0 +1,1 @@
+"""Brain data: images, atlases, regions and confounds, reduced to [volume, parcel] series."""

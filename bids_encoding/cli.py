@@ -1,0 +1,53 @@
+"""The `bids-encoding` command. It imports nothing heavy until the options have been accepted."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from bids_encoding.config import load_settings
+from bids_encoding.errors import EncodingError
+from bids_encoding.parser import LEVELS, build_parser
+
+logger = logging.getLogger("bids_encoding")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one level, and return the exit code."""
+    options = vars(build_parser().parse_args(arguments))
+    level = LEVELS[options.pop("analysis_level")]
+    return run_command(lambda: _run_level(level, options))
+
+
+def run_command(command: Callable[[], object]) -> int:
+    """Log to standard error, and turn failures that a user can act on into exit codes."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
+    # The app runs its own threads, as many as --nprocs. The libraries must not add theirs.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1",
+                      TOKENIZERS_PARALLELISM="false")
+    try:
+        command()
+    except EncodingError as error:
+        logger.error("%s", error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        logger.error("Interrupted. The same command will continue from here.")
+        return 130
+    return 0
+
+
+def _run_level(level: str, options: dict[str, object]) -> None:
+    settings = load_settings(options)
+    if "matplotlib" not in sys.modules:
+        os.environ.setdefault("MPLCONFIGDIR", str(settings.scratch.absolute() / "matplotlib"))
+    if level == "participant":
+        from bids_encoding.workflows.participant import participant_level
+
+        participant_level(settings)
+    else:
+        from bids_encoding.workflows.group import group_level
+
+        group_level(settings)

@@ -1,0 +1,1 @@
+"""What a BIDS dataset holds: runs, the stories played in them, and their transcripts."""

@@ -1,0 +1,171 @@
+"""Finding the selected runs, and the files that belong to each."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bids_encoding.dataset.index import File, Index
+from bids_encoding.errors import (
+    DataError,
+    MissingInputError,
+    NothingSelectedError,
+    UsageError,
+    listing,
+)
+from bids_encoding.names import RUN_ENTITIES, join_entities, pick
+from bids_encoding.reading.text import read_json
+from bids_encoding.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+IMAGES = (".nii.gz", ".nii", ".func.gii", ".dtseries.nii")
+DENOISED = ("clean", "denoised")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One scan.
+
+    Attributes:
+        recordings: Every preprocessed form of it, in all derivative datasets.
+    """
+
+    entities: Mapping[str, str]
+    raw: Index
+    derivatives: Sequence[Index]
+    recordings: Sequence[File]
+
+    @property
+    def name(self) -> str:
+        """The start of the run's file names."""
+        return join_entities(self.entities)
+
+    @property
+    def has_events(self) -> bool:
+        """Whether any events file applies."""
+        return bool(self.raw.inherited(self.entities, "events", ".tsv"))
+
+    @property
+    def events(self) -> Path:
+        """The events file, which may be inherited."""
+        found = self.raw.inherited(self.entities, "events", ".tsv")
+        if not found:
+            raise MissingInputError(
+                f"{self.raw.root} has no {self.name}_events.tsv to say which story was played "
+                "and when. Add it, and check that BIDS_DIR is the raw dataset.")
+        return found[-1].path
+
+    def timing(self, recording: File | None) -> tuple[float, float | None]:
+        """Return the TR and the `StartTime` within a volume, both in seconds."""
+        metadata = self.raw.metadata(self.entities, "bold")
+        raw_tr = metadata.get("RepetitionTime")
+        for index in self.derivatives:
+            if recording and recording.path.is_relative_to(index.root):
+                metadata |= index.metadata(recording.entities, recording.suffix)
+        tr, start = metadata.get("RepetitionTime"), metadata.get("StartTime")
+        if not isinstance(tr, int | float) or not 0.05 <= tr <= 30:
+            raise DataError(f"{self.name}_bold.json gives a RepetitionTime of {tr!r}. "
+                            "Set it to a number of seconds.")
+        if isinstance(raw_tr, int | float) and abs(raw_tr - tr) > 1e-3:
+            raise DataError(f"{self.name}_bold.json gives a RepetitionTime of {raw_tr} s, and the "
+                            f"derivative's sidecar {tr} s. Correct the one that is wrong.")
+        return float(tr), float(start) if isinstance(start, int | float) else None
+
+
+def find_runs(settings: Settings, *, need_recordings: bool = True) -> list[Run]:
+    """Return the selected runs, whether they appear in the raw dataset or in a derivative."""
+    raw = Index(settings.bids_dir.absolute(), settings.participant_label)
+    roots = [root for root in settings.datasets.values() if root.is_dir()]
+    if missing := [root for root in settings.datasets.values() if root not in roots]:
+        if need_recordings or settings.derivatives:
+            present = [p for p in (settings.bids_dir / "derivatives").glob("*") if p.is_dir()]
+            raise MissingInputError(f"{missing[0]} is not a folder. Name the preprocessed data with "
+                                    f"--derivatives. Folders in derivatives/: {listing(present)}.")
+    derivatives = [Index(root, settings.participant_label) for root in roots]
+    filters = _filters(settings)
+
+    found: dict[tuple[str, ...], tuple[dict[str, str], list[File]]] = {}
+    for index in derivatives:
+        for file in filter(_is_recording, index.select(filters)):
+            found.setdefault(_key(file), (pick(file.entities, RUN_ENTITIES), []))[1].append(file)
+    with_recordings = defaultdict(list)
+    for entities, _ in found.values():
+        with_recordings[entities["sub"]].append(entities)
+    raw_filters = {k: v for k, v in filters.items() if k in _PYBIDS_RUN_ENTITIES}
+    for file in raw.select(raw_filters):
+        if file.suffix in ("bold", "events") and file.path.parent.name == "func":
+            others = with_recordings[file.entities.get("sub", "")]
+            if not any(file.applies_to(other, ("echo", "part")) for other in others):
+                found.setdefault(_key(file), (pick(file.entities, RUN_ENTITIES), []))
+
+    runs = [Run(entities, raw, derivatives, files) for _, (entities, files) in sorted(found.items())
+            if {"sub", "task"} <= set(entities)]
+    selected = [run for run in runs if is_selected(run.entities, settings)]
+    _require_selection(selected, runs, settings)
+    if need_recordings and not any(run.recordings for run in selected):
+        kinds = sorted({f"*_{f.suffix}{f.extension}" for i in derivatives for f in i.files
+                        if "sub" in f.entities})
+        raise MissingInputError(
+            f"No preprocessed BOLD for the selected runs in {listing(roots)}. Searched sub-*/func "
+            "for *_desc-preproc_bold, *_desc-clean_bold, *_desc-denoised_bold and "
+            f"*_timeseries.tsv, and found {listing(kinds)}. If fMRIPrep ran with --level minimal, "
+            "run it with --level full.")
+    return selected
+
+
+def is_selected(entities: Mapping[str, str], settings: Settings) -> bool:
+    """Tell whether a run passes the participant, session and task options."""
+    return all(not labels or entities.get(key) in labels for key, labels in _labels(settings))
+
+
+_PYBIDS_RUN_ENTITIES = ("subject", "session", "task", "acquisition", "ceagent", "reconstruction",
+                        "direction", "run", "echo")
+
+
+def _labels(settings: Settings) -> Iterable[tuple[str, tuple[str, ...]]]:
+    labels = (settings.participant_label, settings.session_label, settings.task_id)
+    return zip(("sub", "ses", "task"), labels, strict=True)
+
+
+def _key(file: File) -> tuple[str, ...]:
+    values = {key: file.entities.get(key, "") for key in RUN_ENTITIES}
+    return tuple(v.zfill(6) if k in ("run", "echo") else v for k, v in values.items())
+
+
+def _is_recording(file: File) -> bool:
+    desc = file.entities.get("desc")
+    if file.extension == ".tsv":
+        is_mean = file.entities.get("stat", "mean") == "mean"
+        has_atlas = bool({"atlas", "seg"} & set(file.entities))
+        is_parcels = desc in (None, *DENOISED) or (has_atlas and desc != "confounds")
+        return file.suffix == "timeseries" and is_mean and is_parcels
+    if file.extension in (".func.gii", ".dtseries.nii"):
+        return file.suffix in ("bold", "") and desc in (None, "preproc", *DENOISED)
+    return file.extension in IMAGES and file.suffix == "bold" and desc in ("preproc", *DENOISED)
+
+
+def _filters(settings: Settings) -> dict[str, Any]:
+    if settings.bids_filter_file is None:
+        return {}
+    filters = read_json(settings.bids_filter_file).get("bold", {})
+    if not isinstance(filters, dict):
+        raise UsageError(f"{settings.bids_filter_file}: 'bold' must hold entities and values.")
+    # fMRIPrep's files name the suffix, which would hide events and parcel tables.
+    return {key: value for key, value in filters.items() if key not in ("suffix", "datatype")}
+
+
+def _require_selection(selected: list[Run], runs: list[Run], settings: Settings) -> None:
+    unmatched = [f"{key}-{label}" for key, labels in _labels(settings) for label in labels
+                 if all(run.entities.get(key) != label for run in selected)]
+    if not selected:
+        subjects = sorted(path.name for path in settings.bids_dir.glob("sub-*") if path.is_dir())
+        raise NothingSelectedError(
+            f"No functional run in {settings.bids_dir} matches the selection"
+            f"{' ' + listing(unmatched) if unmatched else ''}. Participants there: "
+            f"{listing(subjects)}. Tasks of those selected: "
+            f"{listing(sorted({run.entities['task'] for run in runs}))}.")
+    if unmatched:
+        logger.warning("No selected run matches %s.", listing(unmatched))

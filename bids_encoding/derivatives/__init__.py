@@ -1,0 +1,1 @@
+"""The one place that names, writes and reads the output files."""

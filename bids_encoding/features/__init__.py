@@ -1,0 +1,1 @@
+"""What a story's words give each volume: [volume, ...] arrays, with no files and no brain data."""

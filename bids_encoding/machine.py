@@ -1,0 +1,73 @@
+"""The processors that a job may use.
+
+Our matrices are too small for a threaded BLAS to scale. So work is cut into pieces whose
+shapes do not depend on the number of threads, and each piece runs on one thread. That is
+faster, and it gives the same numbers on any number of threads.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A number of CPU threads, and the torch device that does the linear algebra."""
+
+    threads: int = field(default_factory=cpu_count)
+    device: str = "cpu"
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply `work` to every item, in parallel, and keep the order."""
+        return list(self.stream(work, items))
+
+    def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield results in order, working only a few items ahead to bound the memory."""
+        with _serial_libraries():
+            if self.threads == 1 or self.device != "cpu":
+                yield from map(work, items)
+                return
+            with ThreadPoolExecutor(self.threads) as pool:
+                pending = []
+                for item in items:
+                    pending.append(pool.submit(work, item))
+                    if len(pending) > 2 * self.threads:
+                        yield pending.pop(0).result()
+                while pending:
+                    yield pending.pop(0).result()
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into nearly equal slices of at most `size` items."""
+    count = -(-length // size)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+@cache
+def _controller(_modules_loaded: int) -> ThreadpoolController:
+    # Scanning for libraries takes milliseconds, and only an import can bring a new one.
+    return ThreadpoolController()
+
+
+@contextmanager
+def _serial_libraries() -> Iterator[None]:
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else 1
+    with _controller(len(sys.modules)).limit(limits=1, user_api="blas"):
+        if torch:
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(before)

@@ -1,0 +1,1 @@
+"""Group statistics: arrays in, arrays out. NaN marks a missing value throughout."""

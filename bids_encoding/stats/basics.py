@@ -1,0 +1,53 @@
+"""Means and correlations that pass over missing values without a warning."""
+
+import numpy as np
+
+
+def fisher(r: np.ndarray) -> np.ndarray:
+    """Return atanh(r), kept finite at 1 and -1."""
+    return np.arctanh(np.clip(r, -1 + 1e-7, 1 - 1e-7))
+
+
+def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Divide where the denominator is positive, and give NaN elsewhere."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Return the mean of the values that are present."""
+    return divide(np.nansum(values, axis=axis), np.isfinite(values).sum(axis=axis))
+
+
+def zscore(values: np.ndarray) -> np.ndarray:
+    """Standardise along the first axis. A constant column becomes NaN."""
+    centred = values - mean(values)
+    return divide(centred, np.sqrt(mean(centred**2)))
+
+
+def correlate(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return Pearson's r along the first axis, over the rows that both have."""
+    absent = 0 * one + 0 * other
+    return mean(zscore(one + absent) * zscore(other + absent))
+
+
+def partial_correlation(one: np.ndarray, other: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Correlate `one` with `other` along the first axis, with `fixed` regressed out of both."""
+    unit = np.nan_to_num(zscore(fixed))
+    return correlate(one - unit * mean(unit * one), other - unit * mean(unit * other))
+
+
+class RunningMean:
+    """The mean of arrays that arrive one at a time."""
+
+    def __init__(self) -> None:
+        self.total = self.count = np.zeros(())
+
+    def add(self, values: np.ndarray) -> None:
+        """Take in one array."""
+        self.total = self.total + np.nan_to_num(values)
+        self.count = self.count + np.isfinite(values)
+
+    @property
+    def value(self) -> np.ndarray:
+        """The mean so far."""
+        return divide(self.total, self.count)

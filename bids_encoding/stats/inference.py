@@ -1,0 +1,99 @@
+"""Tests across subjects, tests against shifted fits, intervals, and the false discovery rate."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import stats
+
+from bids_encoding.stats.basics import divide, mean
+
+ALPHA = 0.05
+DRAWS_PER_BLOCK = 1000
+FEWEST_DRAWS, MOST_DRAWS = 10_000, 200_000
+# A column stops drawing at this many exceedances, which know its p to within 3%.
+ENOUGH_EXCEEDANCES = 1000
+INTERVAL_DRAWS = 2000
+
+
+def draws_for(n_tests: int) -> int:
+    """Return enough draws for one test alone to survive Benjamini-Hochberg correction."""
+    return int(np.clip(2 * n_tests / ALPHA, FEWEST_DRAWS, MOST_DRAWS))
+
+
+def sign_flip(values: np.ndarray, seed: int, *, two_sided: bool = False) -> np.ndarray:
+    """Test whether the mean of each column of [subject, test] is above zero, or differs from it."""
+    n, filled = len(values), np.nan_to_num(values).astype(np.float64)
+    n_draws = draws_for(values.shape[1])
+    exhaustive = 2**n - 1 <= n_draws
+    rng = np.random.default_rng(seed)
+    fold = np.abs if two_sided else np.asarray
+    threshold = fold(filled.sum(axis=0)) - 1e-12 * np.abs(filled).sum(axis=0)
+
+    def exceedances(draws: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        flips = (draws[:, None] + 1) >> np.arange(n) & 1 if exhaustive else rng.integers(2, size=(len(draws), n))
+        return (fold((1.0 - 2 * flips) @ filled[:, tests]) >= threshold[tests]).sum(axis=0)
+
+    return _p_values(exceedances, values, 2**n - 1 if exhaustive else n_draws, stop_early=not exhaustive)
+
+
+def shifted_bootstrap(values: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
+    """Return the paper's one-sided p for [subject, test]. It is too small in small samples."""
+    rng = np.random.default_rng(seed)
+    observed = mean(values)
+    centred, present = np.nan_to_num(values - observed), np.isfinite(values).astype(float)
+
+    def exceedances(draws: np.ndarray, tests: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(draws), len(values)))
+        for stratum in np.unique(strata):
+            size = int((strata == stratum).sum())
+            counts[:, strata == stratum] = rng.multinomial(size, np.full(size, 1 / size), len(draws))
+        return (counts @ centred[:, tests] >= observed[tests] * (counts @ present[:, tests])).sum(axis=0)
+
+    return _p_values(exceedances, values, draws_for(values.shape[1]), stop_early=True)
+
+
+def against_shifts(true: np.ndarray, shifted: np.ndarray) -> np.ndarray:
+    """Test whether group scores [test] exceed those of [shift, test], allowing for their spread."""
+    n = len(shifted)
+    if n < 2:
+        return np.full(true.shape, np.nan)
+    spread = shifted.std(axis=0, ddof=1) * np.sqrt(1 + 1 / n)
+    return stats.t.sf(divide(true - shifted.mean(axis=0), spread), n - 1)
+
+
+def fdr(p: np.ndarray) -> np.ndarray:
+    """Return Benjamini-Hochberg q values over the tests that have a p."""
+    q, tested = np.full(p.shape, np.nan), np.isfinite(p)
+    if tested.any():
+        q[tested] = stats.false_discovery_control(p[tested])
+    return q
+
+
+def bootstrap_interval(
+    values: np.ndarray, seed: int, statistic: Callable[..., np.ndarray] = np.median
+) -> np.ndarray:
+    """Return [estimate, low, high] by test: a statistic of [subject, test], with its 95% interval."""
+    summary = np.full((3, values.shape[1]), np.nan)
+    for i, column in enumerate(values.T):
+        present = column[np.isfinite(column)]
+        if len(present):
+            draws = np.random.default_rng(seed).choice(present, (INTERVAL_DRAWS, len(present)))
+            summary[:, i] = statistic(present), *np.percentile(statistic(draws, axis=1), [2.5, 97.5])
+    return summary
+
+
+def _p_values(
+    exceedances: Callable[[np.ndarray, np.ndarray], np.ndarray], values: np.ndarray, n_draws: int, *, stop_early: bool
+) -> np.ndarray:
+    """Return (k + 1) / (n + 1) for each column that has two subjects or more."""
+    testable = np.isfinite(values).sum(axis=0) >= 2
+    k, n = np.zeros((2, values.shape[1]))
+    tests, drawn = np.flatnonzero(testable), 0
+    while len(tests) and drawn < n_draws:
+        size = min(DRAWS_PER_BLOCK, n_draws - drawn, max(1, 2**23 // len(tests)))
+        k[tests] += exceedances(np.arange(drawn, drawn + size), tests)
+        drawn += size
+        n[tests] = drawn
+        if stop_early:
+            tests = tests[k[tests] < ENOUGH_EXCEEDANCES]
+    return np.where(testable, (k + 1) / (n + 1), np.nan)

@@ -1,0 +1,79 @@
+"""The participant level."""
+
+import logging
+from collections import defaultdict
+
+from bids_encoding.derivatives import files
+from bids_encoding.derivatives.description import check_output_folder, describe_dataset
+from bids_encoding.derivatives.store import Record, Store
+from bids_encoding.errors import NothingSelectedError
+from bids_encoding.machine import Machine
+from bids_encoding.progress import track
+from bids_encoding.report.participant import write_participant_reports
+from bids_encoding.settings import Settings
+from bids_encoding.workflows.dry_run import describe_plan
+from bids_encoding.workflows.plan import Listening, Plan, make_plan, with_series
+from bids_encoding.workflows.resources import available_threads
+from bids_encoding.workflows.runner import Runner
+from bids_encoding.workflows.scans import Scanner
+
+logger = logging.getLogger(__name__)
+
+
+def participant_level(settings: Settings) -> None:
+    """Fit every selected run. A bad run stops no other, and fails the job when they are done."""
+    store, threads = Store(settings.output_dir), Machine(available_threads(settings))
+    check_output_folder(store.root)
+    if settings.reports_only:
+        subjects = settings.participant_label or store.subjects()
+        if not set(subjects) & set(store.subjects()):
+            raise NothingSelectedError(f"{store.root} has no results of the selected participants.")
+        write_participant_reports(store, subjects, threads, redraw=True)
+        return
+
+    scanner = Scanner(settings, store)
+    plan = make_plan(settings, scanner)
+    runner = Runner(settings, store, plan)
+    runner.check()
+    if settings.dry_run:
+        print(describe_plan(plan, settings))
+        plan.raise_faults()
+        return
+
+    logger.info("%d runs selected, %d left out", len(plan.runs), len(plan.faults | plan.skipped))
+    describe_dataset(store.root, {"raw": settings.bids_dir, **settings.datasets})
+    if settings.features_only:
+        runner.prepare_stories()
+    else:
+        _make_series(plan, scanner, settings, threads)
+        runner.prepare_stories()
+        runner.fit()
+        _note_left_out(plan, store)
+        subjects = sorted({run.entities["sub"] for run in plan.runs.values()})
+        write_participant_reports(store, subjects, threads)
+        for folder in ("features", "atlases", *(f"sub-{subject}" for subject in subjects)):
+            files.sweep(store.root / folder)
+    logger.info("Results are in %s", store.root)
+    plan.raise_faults()
+
+
+def _make_series(plan: Plan, scanner: Scanner, settings: Settings, threads: Machine) -> None:
+    """Parcellate and denoise the runs, several at a time."""
+    by_run: dict[str, list[Listening]] = defaultdict(list)
+    for listening in plan.usable:
+        by_run[listening.run.name].append(listening)
+
+    def make(listenings: list[Listening]) -> list[Listening]:
+        with plan.guard(listenings[0].run):
+            series: Record | None = scanner.make_series(listenings[0].scan) if listenings[0].scan else None
+            return [with_series(one, series, settings) for one in listenings if series]
+        return []
+
+    made = track(threads.stream(make, by_run.values()), len(by_run), "Parcellating")
+    plan.listenings = [listening for listenings in made for listening in listenings]
+
+
+def _note_left_out(plan: Plan, store: Store) -> None:
+    for name, run in plan.runs.items():
+        faults = " ".join(dict.fromkeys(map(str, plan.faults.get(name, []))))
+        store.note_left_out(run.entities, faults or plan.skipped.get(name))
