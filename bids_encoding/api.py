@@ -49,7 +49,12 @@ def run_group(bids_dir: AnyPath, output_dir: AnyPath, **options: Any) -> Path:
 
 
 def story_features(
-    transcript: AnyPath, tr: float, *, features: Sequence[str] = FEATURE_SETS, offset: float = 0.0, **options: Any
+    transcript: AnyPath,
+    tr: float,
+    *,
+    features: Sequence[str] = FEATURE_SETS,
+    offset: float = 0.0,
+    **options: Any,
 ) -> dict[str, np.ndarray]:
     """Compute a transcript's features, and write nothing.
 
@@ -76,7 +81,12 @@ def story_features(
 
 
 def load_results(
-    output_dir: AnyPath, desc: str, suffix: str = "statmap", *, level: str = "group", **entities: str
+    output_dir: AnyPath,
+    desc: str,
+    suffix: str = "statmap",
+    *,
+    level: str = "group",
+    **entities: str,
 ) -> pd.DataFrame:
     """Load one kind of table.
 
@@ -98,23 +108,39 @@ def load_results(
     found = {
         path: own
         for record in records
-        if (path := record.file(suffix, desc)) and path.suffix == ".tsv"
+        if (path := record.file(suffix, desc))
+        and path.suffix == ".tsv"
         and entities.items() <= (own := parse_name(path.name)[0]).items()
         and (level != "group" or "stim" not in own or {"stim", "task"} & set(entities))
     }
     if not found:
-        kinds = sorted({"_".join(name.split("_")[-2:]) for r in records for name in r["Files"] if name.endswith(".tsv")})
-        raise NothingSelectedError(f"{output_dir} has no {level} table desc-{desc}_{suffix}.tsv with "
-                                   f"{entities or 'any entities'}. It has {listing(kinds, 40)}.")
+        kinds = sorted(
+            {
+                "_".join(name.split("_")[-2:])
+                for r in records
+                for name in r["Files"]
+                if name.endswith(".tsv")
+            }
+        )
+        raise NothingSelectedError(
+            f"{output_dir} has no {level} table desc-{desc}_{suffix}.tsv with "
+            f"{entities or 'any entities'}. It has {listing(kinds, 40)}."
+        )
     if level == "group" and len(found) == 1:
         return files.read_table(*found)
-    labels = [key for key in dict.fromkeys(key for own in found.values() for key in own) if key != "desc"]
-    tables = {tuple(own.get(key) for key in labels): files.read_table(path) for path, own in found.items()}
+    labels = [
+        key for key in dict.fromkeys(key for own in found.values() for key in own) if key != "desc"
+    ]
+    tables = {
+        tuple(own.get(key) for key in labels): files.read_table(path) for path, own in found.items()
+    }
     return pd.concat(tables, names=labels).reset_index(labels).reset_index(drop=True)
 
 
 @contextmanager
 def _job(bids_dir: AnyPath, output_dir: AnyPath, options: dict[str, Any]) -> Iterator[Settings]:
-    settings = load_settings({"bids_dir": Path(bids_dir), "output_dir": Path(output_dir), **options})
+    settings = load_settings(
+        {"bids_dir": Path(bids_dir), "output_dir": Path(output_dir), **options}
+    )
     with threadpool_limits(available_threads(settings)):
         yield settings

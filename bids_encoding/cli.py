@@ -26,8 +26,12 @@ def run_command(command: Callable[[], object]) -> int:
     logger.handlers = [handler]
     logger.setLevel(logging.INFO)
     # The app runs its own threads, as many as --nprocs. The libraries must not add theirs.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1",
-                      TOKENIZERS_PARALLELISM="false")
+    os.environ.update(
+        OMP_NUM_THREADS="1",
+        OPENBLAS_NUM_THREADS="1",
+        MKL_NUM_THREADS="1",
+        TOKENIZERS_PARALLELISM="false",
+    )
     try:
         command()
     except EncodingError as error:

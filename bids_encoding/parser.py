@@ -8,8 +8,12 @@ from bids_encoding import __version__
 from bids_encoding.errors import UsageError, suggest
 from bids_encoding.settings import OPTIONS, choices, flag
 
-LEVELS = {"participant": "participant", "group": "group",
-          "subject": "participant", "dataset": "group"}
+LEVELS = {
+    "participant": "participant",
+    "group": "group",
+    "subject": "participant",
+    "dataset": "group",
+}
 ALIASES = {"nprocs": ["--n_cpus", "--n-cpus"], "mem": ["--mem_mb", "--mem-mb"]}
 
 
@@ -34,7 +38,8 @@ def build_parser() -> Parser:
     )
     add_folders(parser)
     parser.add_argument(
-        "analysis_level", choices=LEVELS,
+        "analysis_level",
+        choices=LEVELS,
         help="`participant` (or `subject`) fits each person; `group` (or `dataset`) pools them.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -24,8 +24,17 @@ from bids_encoding.errors import UsageError, listing, suggest
 FEATURE_SETS = ("transformations", "embeddings", "magnitudes", "static", "syntax")
 ANALYSES = ("heads", "layers", "dependencies", "controls", "geometry")
 PULLS_IN = {"controls": ("dependencies", "heads"), "dependencies": ("heads",)}
-RESERVED_NAMES = {*FEATURE_SETS, *ANALYSES, "untrained", "shuffled", "partition", "decoding",
-                  "denoised", "pca", "isc"}
+RESERVED_NAMES = {
+    *FEATURE_SETS,
+    *ANALYSES,
+    "untrained",
+    "shuffled",
+    "partition",
+    "decoding",
+    "denoised",
+    "pca",
+    "isc",
+}
 
 Seconds = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 
@@ -51,104 +60,157 @@ class Settings(BaseModel):
     output_dir: Path
 
     participant_label: tuple[str, ...] = option(
-        (), SELECT, "LABEL", "Participants, with or without `sub-`. Default: all.")
+        (), SELECT, "LABEL", "Participants, with or without `sub-`. Default: all."
+    )
     session_label: tuple[str, ...] = option(
-        (), SELECT, "LABEL", "Sessions, with or without `ses-`. Default: all.")
+        (), SELECT, "LABEL", "Sessions, with or without `ses-`. Default: all."
+    )
     task_id: tuple[str, ...] = option(
-        (), SELECT, "TASK", "Tasks. Default: all that have a stimulus.", "-t")
+        (), SELECT, "TASK", "Tasks. Default: all that have a stimulus.", "-t"
+    )
     bids_filter_file: Path | None = option(
-        None, SELECT, "FILE", "A JSON file whose `bold` entry holds pybids filters.")
+        None, SELECT, "FILE", "A JSON file whose `bold` entry holds pybids filters."
+    )
     exclude: Path | None = option(
-        None, SELECT, "FILE",
-        "Scans to leave out: Narratives' `scan_exclude.json`, or one name on each line.")
+        None,
+        SELECT,
+        "FILE",
+        "Scans to leave out: Narratives' `scan_exclude.json`, or one name on each line.",
+    )
 
     derivatives: tuple[str, ...] = option(
-        (), BRAIN, "[NAME=]PATH",
+        (),
+        BRAIN,
+        "[NAME=]PATH",
         "fMRIPrep output, denoised images or parcel tables. "
-        "Default: `BIDS_DIR/derivatives/fmriprep`.", "-d")
+        "Default: `BIDS_DIR/derivatives/fmriprep`.",
+        "-d",
+    )
     space: str | None = option(
-        None, BRAIN, "NAME",
+        None,
+        BRAIN,
+        "NAME",
         "The space to read, such as `MNI152NLin6Asym:res-2`. "
-        "Default: MNI152NLin2009cAsym, then MNI152NLin6Asym, then surfaces.")
+        "Default: MNI152NLin2009cAsym, then MNI152NLin6Asym, then surfaces.",
+    )
     atlas: str | None = option(
-        None, BRAIN, "NAME|PATH|none",
+        None,
+        BRAIN,
+        "NAME|PATH|none",
         "A Schaefer atlas such as `Schaefer400x7`, a label file, the atlas of parcel tables, or "
-        "`none` for voxels and vertices. Default: `Schaefer1000x17`, or a table's own columns.")
+        "`none` for voxels and vertices. Default: `Schaefer1000x17`, or a table's own columns.",
+    )
     confounds: Literal["paper", "simple", "scrubbing", "compcor", "none"] = option(
-        "paper", BRAIN, "", "The paper's confounds, one of nilearn's strategies, or none.")
+        "paper", BRAIN, "", "The paper's confounds, one of nilearn's strategies, or none."
+    )
     censor: Annotated[float, Field(gt=0)] | None = option(
-        None, BRAIN, "MM", "Leave out volumes whose framewise displacement exceeds this.")
+        None, BRAIN, "MM", "Leave out volumes whose framewise displacement exceeds this."
+    )
     dummy_scans: Annotated[int, Field(ge=0, le=1000)] = option(
-        0, BRAIN, "N", "Volumes that an earlier tool cut from the start of denoised input.")
+        0, BRAIN, "N", "Volumes that an earlier tool cut from the start of denoised input."
+    )
 
     transcripts: Path | None = option(
-        None, FEATURES, "DIR", "Where to search for transcripts. Default: `BIDS_DIR/stimuli`.")
+        None, FEATURES, "DIR", "Where to search for transcripts. Default: `BIDS_DIR/stimuli`."
+    )
     features: tuple[str, ...] = option(
-        FEATURE_SETS, FEATURES, "SET", "The feature sets to fit, or `none`.")
+        FEATURE_SETS, FEATURES, "SET", "The feature sets to fit, or `none`."
+    )
     feature_file: tuple[str, ...] = option(
-        (), FEATURES, "NAME=PATH",
-        "Your own features, fitted as a further set. `{story}` in the path stands for the story.")
+        (),
+        FEATURES,
+        "NAME=PATH",
+        "Your own features, fitted as a further set. `{story}` in the path stands for the story.",
+    )
     language_model: str = option(
-        "google-bert/bert-base-uncased", FEATURES, "ID|PATH", "A Hugging Face model, or a folder.")
+        "google-bert/bert-base-uncased", FEATURES, "ID|PATH", "A Hugging Face model, or a folder."
+    )
     model_revision: str | None = option(
-        None, FEATURES, "REVISION", "A branch, tag or commit of the model.")
+        None, FEATURES, "REVISION", "A branch, tag or commit of the model."
+    )
     layers: tuple[Annotated[int, Field(ge=1)], ...] = option(
-        (), FEATURES, "N", "The layers to use, counted from 1. Default: all.")
+        (), FEATURES, "N", "The layers to use, counted from 1. Default: all."
+    )
     context: Seconds = option(30.0, FEATURES, "SECONDS", "The earlier speech that the model sees.")
     precision: Literal["float32", "bfloat16", "float16"] = option(
-        "float32", FEATURES, "", "The number format in which the language model runs.")
-    trust_remote_code: bool = option(
-        False, FEATURES, "", "Let the model's own Python code run.")
+        "float32", FEATURES, "", "The number format in which the language model runs."
+    )
+    trust_remote_code: bool = option(False, FEATURES, "", "Let the model's own Python code run.")
     spacy_pipeline: str = option(
-        "en_core_web_lg", FEATURES, "NAME|PATH", "The source of syntax and static word vectors.")
+        "en_core_web_lg", FEATURES, "NAME|PATH", "The source of syntax and static word vectors."
+    )
     word_vectors: Path | None = option(
-        None, FEATURES, "FILE", "A GloVe text file to use in place of the pipeline's vectors.")
+        None, FEATURES, "FILE", "A GloVe text file to use in place of the pipeline's vectors."
+    )
     resampling: Literal["mean", "sum", "last", "lanczos"] = option(
-        "mean", FEATURES, "", "How the vectors of words become those of volumes.")
+        "mean", FEATURES, "", "How the vectors of words become those of volumes."
+    )
     features_only: bool = option(
-        False, FEATURES, "", "Compute and store the stories' features, and stop.")
+        False, FEATURES, "", "Compute and store the stories' features, and stop."
+    )
 
     analyses: tuple[str, ...] = option(
-        ("heads",), MODEL, "NAME", f"Any of {', '.join(ANALYSES)}; or `all`, or `none`.")
+        ("heads",), MODEL, "NAME", f"Any of {', '.join(ANALYSES)}; or `all`, or `none`."
+    )
     estimator: Literal["paper", "average", "pooled"] = option(
-        "paper", MODEL, "",
+        "paper",
+        MODEL,
+        "",
         "`paper` picks a candidate for each parcel, `average` averages the candidates, and "
-        "`pooled` also learns from the other selected participants.")
+        "`pooled` also learns from the other selected participants.",
+    )
     null_shifts: Annotated[int, Field(ge=0, le=1000)] = option(
-        16, MODEL, "N", "Shifted fits that estimate chance. 0 tests against zero.")
-    folds: Annotated[int, Field(ge=2, le=100)] = option(
-        3, MODEL, "N", "Contiguous outer folds.")
+        16, MODEL, "N", "Shifted fits that estimate chance. 0 tests against zero."
+    )
+    folds: Annotated[int, Field(ge=2, le=100)] = option(3, MODEL, "N", "Contiguous outer folds.")
     delays: Annotated[tuple[Seconds, ...], Field(min_length=1)] = option(
-        (1.5, 3.0, 4.5, 6.0), MODEL, "SECONDS", "The delays of every band.")
+        (1.5, 3.0, 4.5, 6.0), MODEL, "SECONDS", "The delays of every band."
+    )
     candidates: Annotated[int, Field(ge=1, le=1000)] = option(
-        100, MODEL, "N", "Band weightings to try.")
+        100, MODEL, "N", "Band weightings to try."
+    )
     trim: Seconds = option(15.0, MODEL, "SECONDS", "Time left out at both ends of each passage.")
     span: tuple[Seconds, ...] = option(
-        (), MODEL, "SECONDS", "A start and a stop in story time: model only what lies between.")
+        (), MODEL, "SECONDS", "A start and a stop in story time: model only what lies between."
+    )
     partition: tuple[str, ...] = option(
-        (), MODEL, "SET", "Feature sets to fit jointly, for their split and unique shares.")
+        (), MODEL, "SET", "Feature sets to fit jointly, for their split and unique shares."
+    )
     across_stories: bool = option(
-        False, MODEL, "", "Fit one model over all of a person's runs, holding out whole stories.")
+        False, MODEL, "", "Fit one model over all of a person's runs, holding out whole stories."
+    )
     random_seed: Annotated[int, Field(ge=0, lt=2**32)] = option(
-        0, MODEL, "N", "The seed of candidates, shifts, controls and tests.")
+        0, MODEL, "N", "The seed of candidates, shifts, controls and tests."
+    )
 
     rois: Path | None = option(
-        None, GROUP, "FILE",
+        None,
+        GROUP,
+        "FILE",
         "A mask or label image, or a table with the columns `name` and `roi`. "
-        "Default: the paper's language regions.")
+        "Default: the paper's language regions.",
+    )
 
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = option(
-        "auto", RUN, "DEVICE", "`cpu`, `cuda`, `cuda:N` or `auto`.")
+        "auto", RUN, "DEVICE", "`cpu`, `cuda`, `cuda:N` or `auto`."
+    )
     nprocs: Annotated[int, Field(ge=1)] | None = option(
-        None, RUN, "N", "CPU threads. Default: the CPUs that the job was given.")
+        None, RUN, "N", "CPU threads. Default: the CPUs that the job was given."
+    )
     mem: Annotated[str, Field(pattern=r"(?i)^\d+(\.\d+)?\s*([kmgt]i?b?)?$")] | None = option(
-        None, RUN, "SIZE", "Memory, such as `8G`; a bare number is MB. Default: what the job has.")
+        None, RUN, "SIZE", "Memory, such as `8G`; a bare number is MB. Default: what the job has."
+    )
     work_dir: Path | None = option(
-        None, RUN, "DIR",
+        None,
+        RUN,
+        "DIR",
         "Scratch space, and a feature cache that several output folders can share. "
-        "Default: `OUTPUT_DIR/.work`.", "-w")
+        "Default: `OUTPUT_DIR/.work`.",
+        "-w",
+    )
     config_file: Path | None = option(
-        None, RUN, "FILE", "A TOML file of options. The command line wins over it.")
+        None, RUN, "FILE", "A TOML file of options. The command line wins over it."
+    )
     dry_run: bool = option(False, RUN, "", "Check the inputs, print the plan and stop.")
     overwrite: bool = option(False, RUN, "", "Replace results that were made with other settings.")
     reports_only: bool = option(False, RUN, "", "Redraw the reports from the stored results.")
@@ -199,7 +261,9 @@ class Settings(BaseModel):
     def _check_combinations(self) -> Self:
         known = (*FEATURE_SETS, *self.feature_files)
         for name in set(self.partition) - set(known):
-            raise ValueError(f"--partition: no feature set is named '{name}'.{suggest(name, known)}")
+            raise ValueError(
+                f"--partition: no feature set is named '{name}'.{suggest(name, known)}"
+            )
         if len(self.partition) == 1 or len(set(self.partition)) < len(self.partition):
             raise ValueError("--partition needs two or more different feature sets")
         if self.span and (len(self.span) != 2 or self.span[0] >= self.span[1]):
@@ -207,8 +271,10 @@ class Settings(BaseModel):
         if self.null_shifts == 1:
             raise ValueError("--null-shifts must be 0, or at least 2 to give a spread")
         if self.estimator == "pooled" and not self.null_shifts:
-            raise ValueError("--estimator pooled makes participants dependent, so its tests rest "
-                             "on the shifts: it cannot run with --null-shifts 0")
+            raise ValueError(
+                "--estimator pooled makes participants dependent, so its tests rest "
+                "on the shifts: it cannot run with --null-shifts 0"
+            )
         if self.estimator == "pooled" and self.across_stories:
             raise ValueError("--estimator pooled cannot be combined with --across-stories")
         if self.output_dir.resolve() == self.bids_dir.resolve():
@@ -255,8 +321,17 @@ class Settings(BaseModel):
 
 
 SERIES_SETTINGS = ("confounds", "censor", "dummy_scans")
-FIT_SETTINGS = (*SERIES_SETTINGS, "estimator", "folds", "delays", "candidates", "trim", "span",
-                "across_stories", "random_seed")
+FIT_SETTINGS = (
+    *SERIES_SETTINGS,
+    "estimator",
+    "folds",
+    "delays",
+    "candidates",
+    "trim",
+    "span",
+    "across_stories",
+    "random_seed",
+)
 OPTIONS = {name: field for name, field in Settings.model_fields.items() if field.description}
 
 

@@ -45,7 +45,9 @@ class Atlas:
     @property
     def is_located(self) -> bool:
         """Whether the parcels' positions in MNI space are known."""
-        return self.in_mni and (isinstance(self.grid, VolumeGrid) or self.grid.mesh_size in FSAVERAGE_SIZES)
+        return self.in_mni and (
+            isinstance(self.grid, VolumeGrid) or self.grid.mesh_size in FSAVERAGE_SIZES
+        )
 
     def with_names(self, names: Sequence[str]) -> "Atlas":
         """Return the atlas whose parcels are these columns of a table.
@@ -60,8 +62,11 @@ class Atlas:
         position = {name.lstrip("'"): i for i, name in enumerate(names)}
         own = [" ".join(name.split()).replace('"', "'").lstrip("'") for name in self.names]
         if all(name.isdigit() for name in own):
-            numbered = [(m[1], str(int(m[2])), i) for i, name in enumerate(names)
-                        if (m := re.fullmatch(r"(\D*)(\d+)", name))]
+            numbered = [
+                (m[1], str(int(m[2])), i)
+                for i, name in enumerate(names)
+                if (m := re.fullmatch(r"(\D*)(\d+)", name))
+            ]
             prefixes = [prefix for prefix, _, _ in numbered]
             commonest = max(dict.fromkeys(prefixes), key=prefixes.count, default="")
             position = {number: i for prefix, number, i in numbered if prefix == commonest}
@@ -76,22 +81,30 @@ class Atlas:
             sizes = (grid.mesh_size, self.grid.mesh_size)
             nested = set(sizes) <= set(FSAVERAGE_SIZES) and sizes[0] < sizes[1]
             if sizes[0] != sizes[1] and not nested:
-                raise DataError(f"the data have {sizes[0]} vertices in a hemisphere and the atlas "
-                                f"has {sizes[1]}. Give an atlas on the data's mesh.")
+                raise DataError(
+                    f"the data have {sizes[0]} vertices in a hemisphere and the atlas "
+                    f"has {sizes[1]}. Give an atlas on the data's mesh."
+                )
             labels = np.full(grid.size, -1, np.int32)
             _, mine, theirs = np.intersect1d(self.grid.keys(), grid.keys(), return_indices=True)
             labels[theirs] = self.labels[mine]
             return replace(self, grid=grid, labels=labels)
-        raise DataError("one of the data and the atlas is a volume and the other a surface. "
-                        "Choose a matching --atlas or --space.")
+        raise DataError(
+            "one of the data and the atlas is a volume and the other a surface. "
+            "Choose a matching --atlas or --space."
+        )
 
     def share_within(self, grid: Grid) -> np.ndarray | float:
         """Return the share of each parcel that lies in the field of view of the data's grid."""
         if self.names is None or isinstance(grid, SurfaceGrid):
             return 1.0
         labels, size = self.labels[self.elements], len(self.names)
-        inside = np.concatenate([grid.elements_at(self.grid.positions(some)) >= 0
-                                 for some in np.array_split(self.elements, 16)])
+        inside = np.concatenate(
+            [
+                grid.elements_at(self.grid.positions(some)) >= 0
+                for some in np.array_split(self.elements, 16)
+            ]
+        )
         return np.bincount(labels, inside, size) / np.bincount(labels, minlength=size).clip(1)
 
     def paint(self, values: np.ndarray) -> np.ndarray:
@@ -120,8 +133,12 @@ def resample(values: np.ndarray, source: VolumeGrid, target: VolumeGrid) -> np.n
     from nilearn.image.resampling import BoundingBoxError
 
     try:
-        image = resample_img(source.image(values.astype(np.int32)), target.affine, target.shape,
-                             interpolation="nearest")
+        image = resample_img(
+            source.image(values.astype(np.int32)),
+            target.affine,
+            target.shape,
+            interpolation="nearest",
+        )
     except BoundingBoxError:
         return np.zeros(target.size, np.int32)
     return np.asarray(image.dataobj).ravel(order="F")

@@ -16,7 +16,8 @@ from bids_encoding.reading.text import require_file
 
 DEFAULT_ATLAS = "Schaefer1000x17"
 SCHAEFER = re.compile(
-    r"schaefer(?:2018)?[-_:]?(?:([1-9]00|1000)(?:parcels)?(?:[-_:x]?(7|17)(?:n|networks)?)?)?", re.I)
+    r"schaefer(?:2018)?[-_:]?(?:([1-9]00|1000)(?:parcels)?(?:[-_:x]?(7|17)(?:n|networks)?)?)?", re.I
+)
 MNI_SPACES = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
 
 
@@ -41,18 +42,29 @@ def choose_atlas(option: str, space: str | None) -> AtlasChoice:
         return _schaefer(int(match[1] or 1000), int(match[2] or 17), space)
     path = Path(option)
     if not path.suffix:
-        raise UsageError(f"--atlas {option} is not a label file, the atlas of a parcel table, "
-                         "'none', or a name from Schaefer100x7 to Schaefer1000x17.")
+        raise UsageError(
+            f"--atlas {option} is not a label file, the atlas of a parcel table, "
+            "'none', or a name from Schaefer100x7 to Schaefer1000x17."
+        )
     files = label_files(path)
     for file in files:
         require_file(file)
     entities = parse_name(path.name)[0]
     own_space = entities.get("space", entities.get("tpl"))
-    if own_space and space and own_space != space and "fsaverage" not in {own_space[:9]} & {space[:9]}:
-        raise DataError(f"{path} is in the space {own_space} and the data are in {space}. Give an "
-                        "atlas in the data's space, or choose another with --space.")
+    if (
+        own_space
+        and space
+        and own_space != space
+        and "fsaverage" not in {own_space[:9]} & {space[:9]}
+    ):
+        raise DataError(
+            f"{path} is in the space {own_space} and the data are in {space}. Give an "
+            "atlas in the data's space, or choose another with --space."
+        )
     if "atlas" in entities:
-        named = pick(entities, ("seg", "scale")) | {"atlas": entities["atlas"] + entities.get("desc", "")}
+        named = pick(entities, ("seg", "scale")) | {
+            "atlas": entities["atlas"] + entities.get("desc", "")
+        }
     else:
         stem = re.sub(r"^[lr]h\.|\.[LR](?=\.)|(hemi|space|res)-[^_]+_|_dseg", "", path.name)
         named = {"atlas": re.sub(r"(\.d?label)?\.(nii|nii\.gz|gii|annot)$", "", stem)}
@@ -66,11 +78,16 @@ def _schaefer(parcels: int, networks: int, space: str | None) -> AtlasChoice:
         template, tail = space, f"atlas-Schaefer2018_desc-{parcels}Parcels{networks}Networks_dseg"
         choices = [(f"res-{res}_{tail}.nii.gz", f"{tail}.tsv") for res in ("01", "02")]
     elif space and space.startswith("fsaverage"):
-        template, tail = "fsaverage", f"den-164k_atlas-Schaefer2018_seg-{networks}n_scale-{parcels}_dseg"
+        template, tail = (
+            "fsaverage",
+            f"den-164k_atlas-Schaefer2018_seg-{networks}n_scale-{parcels}_dseg",
+        )
         choices = [(f"hemi-L_{tail}.label.gii", f"hemi-R_{tail}.label.gii")]
     else:
-        raise DataError(f"TemplateFlow has no Schaefer atlas in the space {space}. Give your own "
-                        f"with --atlas, or use data in {' or '.join(MNI_SPACES)}.")
+        raise DataError(
+            f"TemplateFlow has no Schaefer atlas in the space {space}. Give your own "
+            f"with --atlas, or use data in {' or '.join(MNI_SPACES)}."
+        )
     home = Path(os.environ.get("TEMPLATEFLOW_HOME") or user_cache_dir("templateflow"))
     folder = home / f"tpl-{template}"
     candidates = [tuple(folder / f"tpl-{template}_{name}" for name in names) for names in choices]
@@ -93,4 +110,5 @@ def _download(path: Path, template: str) -> None:
     except Exception as error:  # TemplateFlow raises a bare Exception when it finds nothing.
         raise MissingInputError(
             f"{path} is absent and could not be downloaded ({type(error).__name__}). On a machine "
-            "with a network, set TEMPLATEFLOW_HOME and run: bids-encoding-tools fetch") from None
+            "with a network, set TEMPLATEFLOW_HOME and run: bids-encoding-tools fetch"
+        ) from None

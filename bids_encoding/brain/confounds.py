@@ -53,8 +53,10 @@ def read_confounds(path: Path, strategy: str, censor: float | None, scratch: Pat
         displacement = table.numbers("framewise_displacement")
     kept &= ~(displacement > (censor or np.inf))
     if kept.sum() < len(names) + FEWEST_FREE_VOLUMES:
-        raise DataError(f"{path} leaves {kept.sum()} of {len(kept)} volumes for {len(names)} "
-                        "confounds, so no signal would remain. Censor less, or exclude the run.")
+        raise DataError(
+            f"{path} leaves {kept.sum()} of {len(kept)} volumes for {len(names)} "
+            "confounds, so no signal would remain. Censor less, or exclude the run."
+        )
     # Derivatives have no first value.
     values[0] = np.where(np.isnan(values[0]), values[1], values[0])
     return Confounds(names, values, kept, displacement)
@@ -81,17 +83,24 @@ def _paper_columns(table: Table) -> list[str]:
         components = [name for name in columns if name.startswith(prefix)]
         if not components:
             described = read_json(table.path.with_suffix(".json"))
-            components = [name for name in columns if name.startswith("a_comp_cor_")
-                          and described.get(name, {}).get("Mask") == tissue]
+            components = [
+                name
+                for name in columns
+                if name.startswith("a_comp_cor_") and described.get(name, {}).get("Mask") == tissue
+            ]
         if not components:
-            raise DataError(f"{table.path} has no aCompCor components of {tissue}. Choose another "
-                            "strategy with --confounds.")
+            raise DataError(
+                f"{table.path} has no aCompCor components of {tissue}. Choose another "
+                "strategy with --confounds."
+            )
         components.sort(key=lambda name: (len(name), name))
         names += components[:COMPONENTS_PER_TISSUE]
     return names
 
 
-def _from_nilearn(table: Table, strategy: str, scratch: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+def _from_nilearn(
+    table: Table, strategy: str, scratch: Path
+) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Ask nilearn, through a clean copy under the file names that its own search expects."""
     from nilearn.interfaces.fmriprep import load_confounds_strategy
 
@@ -102,10 +111,15 @@ def _from_nilearn(table: Table, strategy: str, scratch: Path) -> tuple[list[str]
         stem = f"{folder}/sub-1_task-a"
         frame.to_csv(f"{stem}_desc-confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
         Path(f"{stem}_desc-confounds_timeseries.json").write_text(
-            json.dumps(read_json(sidecar) if strategy == "compcor" else {}))
+            json.dumps(read_json(sidecar) if strategy == "compcor" else {})
+        )
         try:
-            chosen, rows = load_confounds_strategy(f"{stem}_desc-preproc_bold.nii.gz", strategy, demean=False)
+            chosen, rows = load_confounds_strategy(
+                f"{stem}_desc-preproc_bold.nii.gz", strategy, demean=False
+            )
         except (ValueError, KeyError) as error:
-            raise DataError(f"{table.path} does not serve --confounds {strategy}: {error}") from None
+            raise DataError(
+                f"{table.path} does not serve --confounds {strategy}: {error}"
+            ) from None
     kept = np.ones(len(frame), bool) if rows is None else np.isin(np.arange(len(frame)), rows)
     return list(chosen.columns), chosen.to_numpy(float, copy=True), kept

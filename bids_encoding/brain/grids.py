@@ -15,12 +15,14 @@ from nibabel.cifti2 import BrainModelAxis, Cifti2Image, ScalarAxis
 FSAVERAGE_SIZES = (10242, 40962, 163842)
 CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
 # FreeSurfer's affine map from fsaverage (MNI305) to MNI152.
-FSAVERAGE_TO_MNI = np.array([
-    [0.9975, -0.0073, 0.0176, -0.0429],
-    [0.0146, 1.0009, -0.0024, 1.5496],
-    [-0.0130, -0.0093, 0.9971, 1.1840],
-    [0.0, 0.0, 0.0, 1.0],
-])
+FSAVERAGE_TO_MNI = np.array(
+    [
+        [0.9975, -0.0073, 0.0176, -0.0429],
+        [0.0146, 1.0009, -0.0024, 1.5496],
+        [-0.0130, -0.0093, 0.9971, 1.1840],
+        [0.0, 0.0, 0.0, 1.0],
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,9 @@ class VolumeGrid:
 
     def elements_at(self, positions: np.ndarray) -> np.ndarray:
         """Return the voxel nearest to each position, or -1 outside the grid."""
-        voxels = np.rint(nib.affines.apply_affine(np.linalg.inv(self.affine), positions)).astype(int)
+        voxels = np.rint(nib.affines.apply_affine(np.linalg.inv(self.affine), positions)).astype(
+            int
+        )
         flat = np.ravel_multi_index(tuple(voxels.T), self.shape, mode="clip", order="F")
         return np.where(((voxels >= 0) & (voxels < self.shape)).all(axis=1), flat, -1)
 
@@ -71,8 +75,10 @@ class SurfaceGrid:
     @classmethod
     def of_hemispheres(cls, left: int, right: int) -> "SurfaceGrid":
         """Return the grid of two whole meshes with these numbers of vertices."""
-        axes = [BrainModelAxis.from_surface(np.arange(size), size, name)
-                for size, name in zip((left, right), CORTEX, strict=True)]
+        axes = [
+            BrainModelAxis.from_surface(np.arange(size), size, name)
+            for size, name in zip((left, right), CORTEX, strict=True)
+        ]
         return cls(axes[0] + axes[1], is_cifti=False)
 
     @property
@@ -116,7 +122,9 @@ class SurfaceGrid:
                 darrays=[nib.gifti.GiftiDataArray(values[self.axis.name == name])],
                 meta=nib.gifti.GiftiMetaData(AnatomicalStructurePrimary=structure),
             ).to_bytes()
-            for hemisphere, name, structure in zip("LR", CORTEX, ("CortexLeft", "CortexRight"), strict=True)
+            for hemisphere, name, structure in zip(
+                "LR", CORTEX, ("CortexLeft", "CortexRight"), strict=True
+            )
         }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -145,8 +153,12 @@ def grid_from_arrays(arrays: Mapping[str, np.ndarray]) -> Grid:
         return VolumeGrid(shape, arrays["affine"])
     sizes = zip(arrays["structures"].tolist(), arrays["mesh_sizes"].tolist(), strict=True)
     axis = BrainModelAxis(
-        arrays["structures"][arrays["structure"]], arrays["voxel"], arrays["vertex"],
-        arrays["affine"], shape or None, {name: size for name, size in sizes if size},
+        arrays["structures"][arrays["structure"]],
+        arrays["voxel"],
+        arrays["vertex"],
+        arrays["affine"],
+        shape or None,
+        {name: size for name, size in sizes if size},
     )
     return SurfaceGrid(axis, bool(arrays["is_cifti"]))
 
@@ -157,6 +169,8 @@ def cortex_in_mni(depth: float) -> np.ndarray:
     from nilearn.datasets import load_fsaverage
 
     meshes = load_fsaverage("fsaverage5")
-    white, pial = (np.stack([meshes[kind].parts[side].coordinates for side in ("left", "right")])
-                   for kind in ("white_matter", "pial"))
+    white, pial = (
+        np.stack([meshes[kind].parts[side].coordinates for side in ("left", "right")])
+        for kind in ("white_matter", "pial")
+    )
     return nib.affines.apply_affine(FSAVERAGE_TO_MNI, white + depth * (pial - white))

@@ -20,8 +20,18 @@ from bids_encoding.errors import DataError
 from bids_encoding.reading.text import require_file
 
 SECONDS_IN = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
-DAMAGE = (OSError, EOFError, ValueError, IndexError, zlib.error, isal_zlib.error, ExpatError,
-          ImageFileError, HeaderDataError, WrapStructError)
+DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    IndexError,
+    zlib.error,
+    isal_zlib.error,
+    ExpatError,
+    ImageFileError,
+    HeaderDataError,
+    WrapStructError,
+)
 
 
 @dataclass(frozen=True)
@@ -48,14 +58,18 @@ def reading_image(path: Path) -> Iterator[None]:
         yield
     except DAMAGE as error:
         cause = " ".join(str(error).split())
-        raise DataError(f"{path} is truncated or damaged ({cause}). Fetch or make it again.") from None
+        raise DataError(
+            f"{path} is truncated or damaged ({cause}). Fetch or make it again."
+        ) from None
 
 
 def open_bold(paths: Sequence[Path]) -> Bold:
     """Open a NIfTI or CIFTI file, or a left and a right GIFTI file."""
     if paths[0].name.endswith(".gii"):
         return _open_gifti(paths)
-    return _open_cifti(paths[0]) if paths[0].name.endswith(".dtseries.nii") else _open_nifti(paths[0])
+    return (
+        _open_cifti(paths[0]) if paths[0].name.endswith(".dtseries.nii") else _open_nifti(paths[0])
+    )
 
 
 def read_volume(path: Path) -> tuple[VolumeGrid, np.ndarray]:
@@ -96,13 +110,19 @@ def _open_nifti(path: Path) -> Bold:
                 if stream.readinto(volume.view(np.uint8)) < volume.nbytes:
                     raise EOFError(f"it ends in volume {number + 1} of {image.shape[3]}")
                 values = volume.take(elements)[None]
-                yield values if (stored.slope, stored.inter) == (1, 0) else values * stored.slope + stored.inter
+                yield (
+                    values
+                    if (stored.slope, stored.inter) == (1, 0)
+                    else values * stored.slope + stored.inter
+                )
             stream.read(1)  # Reaching the end makes gzip verify its checksum.
 
     step, unit = float(image.header.get_zooms()[3]), image.header.get_xyzt_units()[1]
     # A step of 0, or of 1 without a unit, is what writers leave when nobody set the TR.
     stated = step > 0 and (unit in SECONDS_IN or step != 1)
-    return Bold(path, grid, image.shape[3], step * SECONDS_IN.get(unit, 1) if stated else None, blocks)
+    return Bold(
+        path, grid, image.shape[3], step * SECONDS_IN.get(unit, 1) if stated else None, blocks
+    )
 
 
 def _open_cifti(path: Path) -> Bold:
@@ -124,8 +144,10 @@ def _open_gifti(paths: Sequence[Path]) -> Bold:
             image: Any = nib.load(path)
             sides.append(np.vstack([array.data.T for array in image.darrays]))
     if len(sides[0]) != len(sides[1]):
-        raise DataError(f"{paths[0]} has {len(sides[0])} volumes and {paths[1].name} has "
-                        f"{len(sides[1])}. Make both again.")
+        raise DataError(
+            f"{paths[0]} has {len(sides[0])} volumes and {paths[1].name} has "
+            f"{len(sides[1])}. Make both again."
+        )
 
     def blocks(elements: np.ndarray) -> Iterator[np.ndarray]:
         for left, right in zip(*sides, strict=True):

@@ -23,9 +23,13 @@ def label_files(path: Path) -> tuple[Path, ...]:
     if path.name.endswith((".annot", ".label.gii")):
         for left, right in HEMISPHERE_MARKS.items():
             if left in path.name or right in path.name:
-                return (path.with_name(path.name.replace(right, left, 1)),
-                        path.with_name(path.name.replace(left, right, 1)))
-        raise DataError(f"{path} does not name its hemisphere. Use lh. and rh., or hemi-L and hemi-R.")
+                return (
+                    path.with_name(path.name.replace(right, left, 1)),
+                    path.with_name(path.name.replace(left, right, 1)),
+                )
+        raise DataError(
+            f"{path} does not name its hemisphere. Use lh. and rh., or hemi-L and hemi-R."
+        )
     if path.name.endswith(".dlabel.nii"):
         return (path,)
     stem = re.sub(r"\.nii(\.gz)?$", "", path.name)
@@ -51,13 +55,17 @@ def read_atlas(files: Sequence[Path], *, in_mni: bool) -> Atlas:
     labelled = np.flatnonzero(np.nan_to_num(values))
     present, positions = np.unique(values[labelled], return_inverse=True)
     if not len(present) or np.abs(present - np.rint(present)).max() > 1e-3:
-        raise DataError(f"{files[0]} does not hold whole-numbered labels. Give a label image, "
-                        "resampled with nearest neighbours if at all.")
+        raise DataError(
+            f"{files[0]} does not hold whole-numbered labels. Give a label image, "
+            "resampled with nearest neighbours if at all."
+        )
     numbers = np.rint(present).astype(int).tolist()
     names = names or {number: str(number) for number in numbers}
     if unnamed := [number for number in numbers if number not in names]:
-        raise DataError(f"{files[0]} has labels that {files[-1].name} does not name: "
-                        f"{listing(unnamed)}. Take the image and its table from one source.")
+        raise DataError(
+            f"{files[0]} has labels that {files[-1].name} does not name: "
+            f"{listing(unnamed)}. Take the image and its table from one source."
+        )
     if len(set(names.values())) < len(names):
         names = {number: f"{name}_{number}" for number, name in names.items()}
     order = {number: i for i, number in enumerate(names)}
@@ -71,8 +79,11 @@ def _read_label_table(path: Path) -> dict[int, str]:
     indices, names = table.numbers("index", "id"), table.text("name", "label")
     if not np.array_equal(indices, np.rint(indices)) or len(set(indices)) < len(indices):
         raise DataError(f"{path}: every row needs its own whole number in the column 'index'.")
-    return {int(index): str(int(index)) if name.lower() in MISSING - {"na"} else name
-            for index, name in zip(indices, names, strict=True) if index}
+    return {
+        int(index): str(int(index)) if name.lower() in MISSING - {"na"} else name
+        for index, name in zip(indices, names, strict=True)
+        if index
+    }
 
 
 def _read_hemispheres(files: Sequence[Path]) -> tuple[SurfaceGrid, np.ndarray, dict[int, str]]:
@@ -81,14 +92,18 @@ def _read_hemispheres(files: Sequence[Path]) -> tuple[SurfaceGrid, np.ndarray, d
     shared = set(sides[0][1].values()) & set(sides[1][1].values())
     if shared and not set(sides[0][0].tolist()) & set(sides[1][0].tolist()) & set(sides[0][1]):
         # One table for both hemispheres: each keeps the labels that it uses.
-        sides = [(keys, {k: table[k] for k in np.unique(keys).tolist() if k in table})
-                 for keys, table in sides]
+        sides = [
+            (keys, {k: table[k] for k in np.unique(keys).tolist() if k in table})
+            for keys, table in sides
+        ]
         shared = set(sides[0][1].values()) & set(sides[1][1].values())
     names: dict[int, str] = {}
     values = []
     for hemisphere, (keys, table) in zip(("LH", "RH"), sides, strict=True):
         numbers = {key: len(names) + i for i, key in enumerate(table, start=1)}
-        names |= {numbers[key]: f"{hemisphere}_{name}" if shared else name for key, name in table.items()}
+        names |= {
+            numbers[key]: f"{hemisphere}_{name}" if shared else name for key, name in table.items()
+        }
         values.append([numbers.get(key, 0) for key in keys.tolist()])
     return SurfaceGrid.of_hemispheres(*map(len, values)), np.concatenate(values), names
 
@@ -103,4 +118,6 @@ def _read_hemisphere(path: Path) -> tuple[np.ndarray, dict[int, str]]:
             keys = image.darrays[0].data
             table = {label.key: getattr(label, "label", "") for label in image.labeltable.labels}
             table = table or {key: str(key) for key in np.unique(keys).tolist() if key}
-    return keys, {key: name for key, name in sorted(table.items()) if not BACKGROUND.fullmatch(name or "")}
+    return keys, {
+        key: name for key, name in sorted(table.items()) if not BACKGROUND.fullmatch(name or "")
+    }

@@ -21,8 +21,10 @@ def open_parcel_table(path: Path) -> Table:
         raise DataError(f"{path}: column {names.index('', 1) + 1} has no name. Name it.")
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
-        raise DataError(f"{path} has several columns named {listing(repeated)}. Give every parcel "
-                        "its own name, in a header row.")
+        raise DataError(
+            f"{path} has several columns named {listing(repeated)}. Give every parcel "
+            "its own name, in a header row."
+        )
     return table
 
 
@@ -33,8 +35,10 @@ def read_parcel_table(table: Table) -> Parcellated:
     present = ~np.isnan(values)
     gaps = present.any(axis=0) & ~present[present.any(axis=1)].all(axis=0)
     if gaps.any():
-        raise DataError(f"{table.path}: {listing(np.array(names)[gaps])} lack values in some volumes "
-                        "but not all. Mark a whole row or a whole column n/a.")
+        raise DataError(
+            f"{table.path}: {listing(np.array(names)[gaps])} lack values in some volumes "
+            "but not all. Mark a whole row or a whole column n/a."
+        )
     values[:, ~(np.fmax.reduce(values) > np.fmin.reduce(values))] = np.nan
     return Parcellated(names, values, np.isfinite(values).any(axis=0).astype(float))
 
@@ -48,8 +52,10 @@ def restore_censored(series: Parcellated, outliers: Path) -> Parcellated:
     elif len(series.values) == (~censored).sum():
         values[~censored] = series.values
     else:
-        raise DataError(f"{outliers} lists {len(censored)} volumes and keeps {(~censored).sum()}, but "
-                        f"the series has {len(series.values)}. Take both from one run of XCP-D.")
+        raise DataError(
+            f"{outliers} lists {len(censored)} volumes and keeps {(~censored).sum()}, but "
+            f"the series has {len(series.values)}. Take both from one run of XCP-D."
+        )
     return replace(series, values=values)
 
 

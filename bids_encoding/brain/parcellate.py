@@ -39,8 +39,10 @@ def parcellate(
     """
     elements = atlas.elements if mask is None else atlas.elements[mask[atlas.elements]]
     if not len(elements):
-        raise DataError(f"{bold.path} does not overlap the atlas. Check that both are in the "
-                        "same space, and that the brain mask is not empty.")
+        raise DataError(
+            f"{bold.path} does not overlap the atlas. Check that both are in the "
+            "same space, and that the brain mask is not empty."
+        )
     if atlas.names is None:
         return _keep_elements(bold, elements, masked=mask is not None)
     elements = elements[np.argsort(atlas.labels[elements], kind="stable")]
@@ -95,8 +97,10 @@ class _Scan:
                 finite_at_first, self.first = finite[0] | self._masked, block[0].copy()
             if (finite != finite_at_first).any():
                 count = (finite != finite_at_first).any(axis=0).sum()
-                raise DataError(f"{self._bold.path} has NaN or infinite values in {count} or more "
-                                "voxels or vertices of the brain. Repair it, or mask them out.")
+                raise DataError(
+                    f"{self._bold.path} has NaN or infinite values in {count} or more "
+                    "voxels or vertices of the brain. Repair it, or mask them out."
+                )
             if not self._masked:
                 self.used |= (block != self.first).any(axis=0)
             yield block

@@ -14,7 +14,19 @@ from bids_encoding.errors import DataError, listing
 from bids_encoding.reading.tables import MISSING, Table, read_table
 
 LANGUAGE_ROIS = Path(__file__).with_name("language_rois.tsv")
-PAPER_ORDER = ("HG", "PostTemp", "AntTemp", "AngG", "IFG", "IFGorb", "MFG", "vmPFC", "dmPFC", "PMC", "V1")
+PAPER_ORDER = (
+    "HG",
+    "PostTemp",
+    "AntTemp",
+    "AngG",
+    "IFG",
+    "IFGorb",
+    "MFG",
+    "vmPFC",
+    "dmPFC",
+    "PMC",
+    "V1",
+)
 CONTROL = "V1"
 FARTHEST_MM = 10
 LEAST_OVERLAP = 0.4
@@ -54,10 +66,17 @@ def assign_regions(
             rows = _rows_by_name(table, names)
         rois, sides = np.array([*listed, ""])[rows], located.sides(names)
         if table.find("hemisphere") is not None:
-            given = [{"l": "L", "r": "R"}.get(side[:1].lower(), "both") for side in table.text("hemisphere")]
+            given = [
+                {"l": "L", "r": "R"}.get(side[:1].lower(), "both")
+                for side in table.text("hemisphere")
+            ]
             sides = np.array([*given, "both"])[rows]
-    regions = [Region(side, roi, np.flatnonzero((rois == roi) & (sides == side)))
-               for side in ("L", "R", "both") for roi in order if roi]
+    regions = [
+        Region(side, roi, np.flatnonzero((rois == roi) & (sides == side)))
+        for side in ("L", "R", "both")
+        for roi in order
+        if roi
+    ]
     regions = [region for region in regions if len(region.parcels)]
     if source and not regions:
         raise DataError(f"{source} gives no parcel a region. Check its space, or its names.")
@@ -82,8 +101,12 @@ class _Located:
     def sides(self, names: Sequence[str]) -> np.ndarray:
         marks = [re.search(r"(?:^|_)([LR])H?(?:_|$)", name) for name in names]
         by_position = np.where(self._centroids[:, 0] < 0, "L", "R")
-        return np.array([mark[1] if mark else side if count else "both"
-                         for mark, side, count in zip(marks, by_position, self._counts, strict=True)])
+        return np.array(
+            [
+                mark[1] if mark else side if count else "both"
+                for mark, side, count in zip(marks, by_position, self._counts, strict=True)
+            ]
+        )
 
     def nearest_rows(self, table: Table, rois: list[str], *, by_centroid: bool) -> np.ndarray:
         """Return, for each parcel, a row of the table that has its ROI and side, or -1."""
@@ -94,7 +117,9 @@ class _Located:
         nearest = KDTree(centres).query(points, distance_upper_bound=FARTHEST_MM)[1]
         if not by_centroid:
             # All rows without an ROI vote together, and with the elements that are too far.
-            kinds = [f"{roi}{x < 0}" if roi else "" for roi, x in zip(rois, centres[:, 0], strict=True)]
+            kinds = [
+                f"{roi}{x < 0}" if roi else "" for roi, x in zip(rois, centres[:, 0], strict=True)
+            ]
             _, first_row, kind = np.unique([*kinds, ""], return_index=True, return_inverse=True)
             votes = np.zeros((self._n_parcels, len(first_row)), np.int32)
             np.add.at(votes, (self._labels, kind[nearest]), 1)
@@ -106,8 +131,10 @@ def _rows_by_name(table: Table, names: Sequence[str]) -> np.ndarray:
     listed = [name.lstrip("'").lower() for name in table.text("name", "parcel")]
     parcels = [name.lstrip("'").lower() for name in names]
     if unknown := sorted(set(listed) - set(parcels)):
-        raise DataError(f"{table.path} names parcels that the results lack: {listing(unknown)}. "
-                        f"Use their names, such as {names[0]}.")
+        raise DataError(
+            f"{table.path} names parcels that the results lack: {listing(unknown)}. "
+            f"Use their names, such as {names[0]}."
+        )
     if len(set(listed)) < len(listed):
         raise DataError(f"{table.path} lists a parcel twice. Give each one region.")
     row_of = {name: row for row, name in enumerate(listed)}
@@ -116,8 +143,10 @@ def _rows_by_name(table: Table, names: Sequence[str]) -> np.ndarray:
 
 def _from_mask(path: Path, atlas: Atlas | None) -> tuple[np.ndarray, list[str]]:
     if atlas is None or atlas.names is None:
-        raise DataError(f"{path} cannot be laid over parcels that have no positions. Give --rois a "
-                        "table of parcel names, or run the participant level with their --atlas.")
+        raise DataError(
+            f"{path} cannot be laid over parcels that have no positions. Give --rois a "
+            "table of parcel names, or run the participant level with their --atlas."
+        )
     mask = read_atlas(label_files(path), in_mni=atlas.in_mni)
     try:
         covering = mask.on(atlas.grid).labels[atlas.elements]
@@ -127,4 +156,6 @@ def _from_mask(path: Path, atlas: Atlas | None) -> tuple[np.ndarray, list[str]]:
     overlap = np.zeros((len(atlas.names), len(names) + 1))
     np.add.at(overlap, (atlas.labels[atlas.elements], covering), 1)
     shares = overlap[:, :-1] / overlap.sum(axis=1, keepdims=True).clip(1)
-    return np.where(shares.max(axis=1) >= LEAST_OVERLAP, np.array(names)[shares.argmax(axis=1)], ""), names
+    return np.where(
+        shares.max(axis=1) >= LEAST_OVERLAP, np.array(names)[shares.argmax(axis=1)], ""
+    ), names

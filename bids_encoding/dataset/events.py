@@ -61,7 +61,8 @@ def read_events(path: Path, entities: Mapping[str, str]) -> list[Presentation]:
                     f"{path}: two rows of {stimulus} overlap in time (one lasts from "
                     f"{onsets[first]:g} to {onsets[first] + durations[first]:g} s, the next starts "
                     f"at {onsets[second]:g} s), so the story's start is unknown. Correct the "
-                    "onsets, or leave the run out with --exclude.")
+                    "onsets, or leave the run out with --exclude."
+                )
         presentations.append(Presentation(stimulus, float(onsets[rows[0]])))
     return sorted(presentations, key=lambda presentation: presentation.offset)
 
@@ -88,5 +89,7 @@ def _with_words(
         if spoken := [word for i in rows if (word := words[i])]:
             offset = float(np.nan_to_num(np.fmin.reduce(onsets[rows])))
             shifted = [Word(word.text, word.start - offset, word.end - offset) for word in spoken]
-            presentations.append(Presentation(stimulus, offset, make_transcript(shifted, table.path)))
+            presentations.append(
+                Presentation(stimulus, offset, make_transcript(shifted, table.path))
+            )
     return presentations

@@ -18,7 +18,10 @@ class Exclusions:
 
     def __contains__(self, entities: Mapping[str, str]) -> bool:
         return any(
-            all(same_value(key, value, entities.get(key, "").lower()) for key, value in entry.items())
+            all(
+                same_value(key, value, entities.get(key, "").lower())
+                for key, value in entry.items()
+            )
             for entry in self.entries
         )
 
@@ -36,12 +39,16 @@ def read_exclusions(path: Path | None) -> Exclusions:
         names = re.findall(r"sub-[\w-]+", line.lower())
         # A name followed by a task in another cell must not exclude the whole participant.
         if not names and re.search(r"\d|task-", line) and (entries or len(line.split()) == 1):
-            raise DataError(f"{path}: '{line.strip()}' is not a scan's name. Write names such as "
-                            "sub-01 or sub-01_task-pieman_run-1, and start comments with #.")
+            raise DataError(
+                f"{path}: '{line.strip()}' is not a scan's name. Write names such as "
+                "sub-01 or sub-01_task-pieman_run-1, and start comments with #."
+            )
         if names:
             extra = re.findall(r"(?<![\w/-])(?:ses|task|run)-\w+", line.lower())
             names = names[-1:] if "/" in line else names
-            entries += [pick(parse_name("_".join([name, *extra]))[0], RUN_ENTITIES) for name in names]
+            entries += [
+                pick(parse_name("_".join([name, *extra]))[0], RUN_ENTITIES) for name in names
+            ]
     if not entries and any(line.strip() for line in lines):
         raise DataError(f"{path} names no scan. Write names such as sub-01_task-pieman.")
     return Exclusions(tuple(entries))

@@ -43,8 +43,9 @@ class Index:
         functional = rf"/sub-({chosen})(/ses-[^/]+)?(/func)?(/[^/]+\.[^/]+)?"
         unwanted = re.compile(rf"^(?!({functional}|/[^/]+\.(json|tsv)|/?\.?)$)|/\.[^/]")
         indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=[unwanted])
-        self._layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"],
-                                  indexer=indexer)
+        self._layout = BIDSLayout(
+            root, validate=False, config=["bids", "derivatives"], indexer=indexer
+        )
         self.files = self.select({})
         self._by_subject: dict[str | None, list[File]] = defaultdict(list)
         for file in self.files:
@@ -67,7 +68,11 @@ class Index:
         return [File(Path(path), *parse_name(Path(path).name)) for path in sorted(paths)]
 
     def inherited(
-        self, entities: Mapping[str, str], suffix: str, extension: str, ignoring: Collection[str] = ()
+        self,
+        entities: Mapping[str, str],
+        suffix: str,
+        extension: str,
+        ignoring: Collection[str] = (),
     ) -> list[File]:
         """Return the files that apply to a run, from the most general to the most specific."""
         found = [

@@ -28,7 +28,8 @@ class TranscriptLibrary:
             raise MissingInputError(
                 f"No transcript of {stimulus} in {self.root}. Searched for a file or folder named "
                 f"{_key(stimulus)}, with {listing(READERS)}, and found "
-                f"{listing(sorted(self._by_name))}. Set --transcripts, or select with --task-id.")
+                f"{listing(sorted(self._by_name))}. Set --transcripts, or select with --task-id."
+            )
         # A Gentle folder holds the same words twice, and its JSON has the phones too.
         for gentle in ("align.json", "align.csv"):
             folders = {path.parent for path in paths if path.name.lower() == gentle}
@@ -36,8 +37,10 @@ class TranscriptLibrary:
         # A stimulus's BIDS sidecar is no rival to a transcript in another format.
         paths = [path for path in paths if not _is_sidecar(path)] or paths
         if len(paths) > 1:
-            raise DataError(f"{stimulus} has several transcripts: {listing(paths)}. Keep one, or "
-                            "point --transcripts at the folder of the right one.")
+            raise DataError(
+                f"{stimulus} has several transcripts: {listing(paths)}. Keep one, or "
+                "point --transcripts at the folder of the right one."
+            )
         if paths[0] not in self._read:
             self._read[paths[0]] = read_transcript(paths[0])
         return self._read[paths[0]]

@@ -57,8 +57,10 @@ def choose_recording(run: Run, settings: Settings) -> Recording:
         names = listing(file.path.name for file in files)
         if hemispheres in (["L"], ["R"]):
             raise MissingInputError(f"{names} has no file for the other hemisphere. Add it.")
-        raise DataError(f"{run.name} has several recordings that fit: {names}. Choose one with "
-                        "--space (such as MNI152NLin6Asym:res-2), --atlas or --bids-filter-file.")
+        raise DataError(
+            f"{run.name} has several recordings that fit: {names}. Choose one with "
+            "--space (such as MNI152NLin6Asym:res-2), --atlas or --bids-filter-file."
+        )
     entities = files[0].entities
 
     def companion(desc: str | None, suffixes: list[str], extensions: list[str]) -> list[File]:
@@ -72,13 +74,20 @@ def choose_recording(run: Run, settings: Settings) -> Recording:
         ]
 
     is_volume = files[0].extension in (".nii.gz", ".nii")
-    masks = [file for file in companion("brain", ["mask"], [".nii.gz", ".nii"])
-             if is_volume and "task" in file.entities
-             and all(file.entities.get(key) == entities.get(key) for key in ("space", "res"))]
+    masks = [
+        file
+        for file in companion("brain", ["mask"], [".nii.gz", ".nii"])
+        if is_volume
+        and "task" in file.entities
+        and all(file.entities.get(key) == entities.get(key) for key in ("space", "res"))
+    ]
     confounds = companion("confounds", ["timeseries", "regressors"], [".tsv"])
     outliers = companion(None, ["outliers"], [".tsv"]) if _is_denoised(files[0]) else []
-    raw = [file for file in run.raw.inherited(run.entities, "bold", ".nii.gz")
-           if file.path.is_file() and file.path.stat().st_size > 1024]
+    raw = [
+        file
+        for file in run.raw.inherited(run.entities, "bold", ".nii.gz")
+        if file.path.is_file() and file.path.stat().st_size > 1024
+    ]
     return Recording(
         tuple(sorted(files, key=lambda file: file.entities.get("hemi", ""))),
         *(found[0].path if found else None for found in (masks, confounds, outliers, raw)),
@@ -98,7 +107,8 @@ def _narrow(run: Run, settings: Settings) -> list[File]:
         if not files:
             raise MissingInputError(
                 f"{run.name} has no recording in --space {settings.space}. It has "
-                f"{listing(file.path.name for file in run.recordings)}.")
+                f"{listing(file.path.name for file in run.recordings)}."
+            )
     if settings.atlas:
         prefer(lambda f: settings.atlas in (f.entities.get("atlas"), f.entities.get("seg")))
     prefer(lambda file: not _is_table(file))

@@ -55,7 +55,8 @@ class Run:
         if not found:
             raise MissingInputError(
                 f"{self.raw.root} has no {self.name}_events.tsv to say which story was played "
-                "and when. Add it, and check that BIDS_DIR is the raw dataset.")
+                "and when. Add it, and check that BIDS_DIR is the raw dataset."
+            )
         return found[-1].path
 
     def timing(self, recording: File | None) -> tuple[float, float | None]:
@@ -67,11 +68,15 @@ class Run:
                 metadata |= index.metadata(recording.entities, recording.suffix)
         tr, start = metadata.get("RepetitionTime"), metadata.get("StartTime")
         if not isinstance(tr, int | float) or not 0.05 <= tr <= 30:
-            raise DataError(f"{self.name}_bold.json gives a RepetitionTime of {tr!r}. "
-                            "Set it to a number of seconds.")
+            raise DataError(
+                f"{self.name}_bold.json gives a RepetitionTime of {tr!r}. "
+                "Set it to a number of seconds."
+            )
         if isinstance(raw_tr, int | float) and abs(raw_tr - tr) > 1e-3:
-            raise DataError(f"{self.name}_bold.json gives a RepetitionTime of {raw_tr} s, and the "
-                            f"derivative's sidecar {tr} s. Correct the one that is wrong.")
+            raise DataError(
+                f"{self.name}_bold.json gives a RepetitionTime of {raw_tr} s, and the "
+                f"derivative's sidecar {tr} s. Correct the one that is wrong."
+            )
         return float(tr), float(start) if isinstance(start, int | float) else None
 
 
@@ -82,8 +87,10 @@ def find_runs(settings: Settings, *, need_recordings: bool = True) -> list[Run]:
     if missing := [root for root in settings.datasets.values() if root not in roots]:
         if need_recordings or settings.derivatives:
             present = [p for p in (settings.bids_dir / "derivatives").glob("*") if p.is_dir()]
-            raise MissingInputError(f"{missing[0]} is not a folder. Name the preprocessed data with "
-                                    f"--derivatives. Folders in derivatives/: {listing(present)}.")
+            raise MissingInputError(
+                f"{missing[0]} is not a folder. Name the preprocessed data with "
+                f"--derivatives. Folders in derivatives/: {listing(present)}."
+            )
     derivatives = [Index(root, settings.participant_label) for root in roots]
     filters = _filters(settings)
 
@@ -101,18 +108,28 @@ def find_runs(settings: Settings, *, need_recordings: bool = True) -> list[Run]:
             if not any(file.applies_to(other, ("echo", "part")) for other in others):
                 found.setdefault(_key(file), (pick(file.entities, RUN_ENTITIES), []))
 
-    runs = [Run(entities, raw, derivatives, files) for _, (entities, files) in sorted(found.items())
-            if {"sub", "task"} <= set(entities)]
+    runs = [
+        Run(entities, raw, derivatives, files)
+        for _, (entities, files) in sorted(found.items())
+        if {"sub", "task"} <= set(entities)
+    ]
     selected = [run for run in runs if is_selected(run.entities, settings)]
     _require_selection(selected, runs, settings)
     if need_recordings and not any(run.recordings for run in selected):
-        kinds = sorted({f"*_{f.suffix}{f.extension}" for i in derivatives for f in i.files
-                        if "sub" in f.entities})
+        kinds = sorted(
+            {
+                f"*_{f.suffix}{f.extension}"
+                for i in derivatives
+                for f in i.files
+                if "sub" in f.entities
+            }
+        )
         raise MissingInputError(
             f"No preprocessed BOLD for the selected runs in {listing(roots)}. Searched sub-*/func "
             "for *_desc-preproc_bold, *_desc-clean_bold, *_desc-denoised_bold and "
             f"*_timeseries.tsv, and found {listing(kinds)}. If fMRIPrep ran with --level minimal, "
-            "run it with --level full.")
+            "run it with --level full."
+        )
     return selected
 
 
@@ -121,8 +138,17 @@ def is_selected(entities: Mapping[str, str], settings: Settings) -> bool:
     return all(not labels or entities.get(key) in labels for key, labels in _labels(settings))
 
 
-_PYBIDS_RUN_ENTITIES = ("subject", "session", "task", "acquisition", "ceagent", "reconstruction",
-                        "direction", "run", "echo")
+_PYBIDS_RUN_ENTITIES = (
+    "subject",
+    "session",
+    "task",
+    "acquisition",
+    "ceagent",
+    "reconstruction",
+    "direction",
+    "run",
+    "echo",
+)
 
 
 def _labels(settings: Settings) -> Iterable[tuple[str, tuple[str, ...]]]:
@@ -158,14 +184,19 @@ def _filters(settings: Settings) -> dict[str, Any]:
 
 
 def _require_selection(selected: list[Run], runs: list[Run], settings: Settings) -> None:
-    unmatched = [f"{key}-{label}" for key, labels in _labels(settings) for label in labels
-                 if all(run.entities.get(key) != label for run in selected)]
+    unmatched = [
+        f"{key}-{label}"
+        for key, labels in _labels(settings)
+        for label in labels
+        if all(run.entities.get(key) != label for run in selected)
+    ]
     if not selected:
         subjects = sorted(path.name for path in settings.bids_dir.glob("sub-*") if path.is_dir())
         raise NothingSelectedError(
             f"No functional run in {settings.bids_dir} matches the selection"
             f"{' ' + listing(unmatched) if unmatched else ''}. Participants there: "
             f"{listing(subjects)}. Tasks of those selected: "
-            f"{listing(sorted({run.entities['task'] for run in runs}))}.")
+            f"{listing(sorted({run.entities['task'] for run in runs}))}."
+        )
     if unmatched:
         logger.warning("No selected run matches %s.", listing(unmatched))

@@ -66,11 +66,18 @@ class Timeline:
         """Return the volumes of every passage and its delayed response, less `trim` at each end."""
         order = np.argsort(self.transcript.ends, kind="stable")
         gaps = self.transcript.starts[order][1:] - self.transcript.ends[order][:-1]
-        passages = np.split(self.volume_of_word[order], np.flatnonzero(gaps > PASSAGE_GAP_SECONDS) + 1)
+        passages = np.split(
+            self.volume_of_word[order], np.flatnonzero(gaps > PASSAGE_GAP_SECONDS) + 1
+        )
         cut = to_volumes(trim, self.tr)
-        volumes = np.unique(np.concatenate(
-            [np.arange(words[0] + cut, words[-1] + longest_delay + 1 - cut) for words in passages]
-        ))
+        volumes = np.unique(
+            np.concatenate(
+                [
+                    np.arange(words[0] + cut, words[-1] + longest_delay + 1 - cut)
+                    for words in passages
+                ]
+            )
+        )
         if span:
             starts = np.round(volumes * self.tr - self.phase, 6)
             volumes = volumes[(starts >= span[0]) & (starts < span[1])]

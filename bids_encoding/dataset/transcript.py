@@ -18,7 +18,9 @@ LONGEST_WORD = 200
 LONGEST_STORY_SECONDS = 24 * 3600
 # Speech has two or three words a second. Times in milliseconds give a thousandth of that.
 SLOWEST_WORD_SECONDS = 20
-PAUSE = re.compile(r"|#|sp|sil|spn|<(sil|p|eps|pause)>|\{[a-z]{2}\}|[\[(](pause|silence)[\])]", re.I)
+PAUSE = re.compile(
+    r"|#|sp|sil|spn|<(sil|p|eps|pause)>|\{[a-z]{2}\}|[\[(](pause|silence)[\])]", re.I
+)
 
 
 class Word(NamedTuple):
@@ -57,14 +59,20 @@ def make_transcript(words: Sequence[Word], path: Path) -> Transcript:
     if not words:
         raise DataError(f"{path} holds no words. Check that it is the story's transcript.")
     if len(words) > MOST_WORDS:
-        raise DataError(f"{path} has {len(words):,} words, and the limit is {MOST_WORDS:,}. "
-                        "Give each stimulus its own transcript.")
+        raise DataError(
+            f"{path} has {len(words):,} words, and the limit is {MOST_WORDS:,}. "
+            "Give each stimulus its own transcript."
+        )
     for word in words:
         if len(word.text) > LONGEST_WORD or not word.text.replace("\u200c", "").isprintable():
-            raise DataError(f"{path}: {word.text[:40]!r} is not a word. Give one word in each entry.")
+            raise DataError(
+                f"{path}: {word.text[:40]!r} is not a word. Give one word in each entry."
+            )
         if word.end < word.start - 0.01 or math.isinf(word.start) or math.isinf(word.end):
-            raise DataError(f"{path}: '{word.text}' starts at {word.start:g} s and ends at "
-                            f"{word.end:g} s. Correct its times.")
+            raise DataError(
+                f"{path}: '{word.text}' starts at {word.start:g} s and ends at "
+                f"{word.end:g} s. Correct its times."
+            )
     times = np.array([(word.start, word.end) for word in words], float)
     timed = np.flatnonzero(np.isfinite(times).all(axis=1))
     if not len(timed):
@@ -73,16 +81,21 @@ def make_transcript(words: Sequence[Word], path: Path) -> Transcript:
     # Microseconds remove the float noise by which formats differ.
     starts, ends = times[following].round(6).T + 0.0
     _check_times(starts, ends, path)
-    return Transcript(tuple(w.text for w in words), starts, ends, tuple(w.phones for w in words), path)
+    return Transcript(
+        tuple(w.text for w in words), starts, ends, tuple(w.phones for w in words), path
+    )
 
 
 def _check_times(starts: np.ndarray, ends: np.ndarray, path: Path) -> None:
     if np.median(ends - starts) > SLOWEST_WORD_SECONDS or ends.max() > LONGEST_STORY_SECONDS:
         raise DataError(
             f"{path}: its words last {np.median(ends - starts):g} s and end at {ends.max():g} s. "
-            "The times seem to be in milliseconds; give them in seconds, up to 24 hours.")
+            "The times seem to be in milliseconds; give them in seconds, up to 24 hours."
+        )
     if ends.min() < 0:
-        raise DataError(f"{path}: a word ends at {ends.min():g} s. Count times from the start of "
-                        "the stimulus, and put a negative onset in the events file.")
+        raise DataError(
+            f"{path}: a word ends at {ends.min():g} s. Count times from the start of "
+            "the stimulus, and put a negative onset in the events file."
+        )
     if len(ends) > 20 and np.mean(np.diff(ends) < -1) > 0.1:
         raise DataError(f"{path}: the words are not in order of time. Sort them by their start.")

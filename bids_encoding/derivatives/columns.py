@@ -44,7 +44,7 @@ COLUMNS = {
     "accuracy": "The best head's balanced accuracy.",
     "reason": "Why the dependency could not be decoded.",
     "predictor": "best: the best head; clark: Clark's head; projection: the best head along its "
-                 "decoder's weights; indicator: the dependency itself.",
+    "decoder's weights; indicator: the dependency itself.",
     "rho": "Spearman's correlation over heads of decoding accuracy with the region's score.",
     "share": "split: the set's part of the joint r; unique: the r lost without it; all: the joint r.",
     "partial_r": "The mean correlation with the other set's prediction at that layer held fixed.",

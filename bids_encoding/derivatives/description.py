@@ -12,8 +12,21 @@ from bids_encoding.reading.text import read_json
 NAME = "bids-encoding"
 FORMAT_VERSION = 1
 # BIDS has no standard for these yet. The validator rejects a folder with a trailing slash.
-IGNORED = ("*.html", "logs", "log", "figures", "features", "atlases", "group", "*_timeseries.*",
-           "*_statmap.*", "*_shifts.*", "*_duals.*", "*_coverage.*", "*_motion.*")
+IGNORED = (
+    "*.html",
+    "logs",
+    "log",
+    "figures",
+    "features",
+    "atlases",
+    "group",
+    "*_timeseries.*",
+    "*_statmap.*",
+    "*_shifts.*",
+    "*_duals.*",
+    "*_coverage.*",
+    "*_motion.*",
+)
 README = f"""# Encoding models made by {NAME}
 
 How well features of a language model predict each parcel's fMRI series while people listen to
@@ -36,11 +49,14 @@ def check_output_folder(root: Path) -> dict[str, Any]:
         return {}
     description = read_json(path)
     if "OutputFormatVersion" not in description:
-        raise OutputError(f"{root} holds another dataset ({description.get('Name')}). Choose an "
-                          "empty OUTPUT_DIR.")
+        raise OutputError(
+            f"{root} holds another dataset ({description.get('Name')}). Choose an empty OUTPUT_DIR."
+        )
     if description["OutputFormatVersion"] != FORMAT_VERSION:
-        raise OutputError(f"{root} has output format {description['OutputFormatVersion']}, and this "
-                          f"release knows {FORMAT_VERSION}. Upgrade {NAME}.")
+        raise OutputError(
+            f"{root} has output format {description['OutputFormatVersion']}, and this "
+            f"release knows {FORMAT_VERSION}. Upgrade {NAME}."
+        )
     return description
 
 
@@ -48,15 +64,18 @@ def describe_dataset(root: Path, sources: Mapping[str, Path]) -> None:
     """Write the description, the README and `.bidsignore`. Links of earlier jobs are kept."""
     links = check_output_folder(root).get("DatasetLinks", {})
     links |= {name: path.resolve().as_uri() for name, path in sources.items()}
-    files.write_json(root / "dataset_description.json", {
-        "Name": "Encoding models of story listening",
-        "BIDSVersion": "1.10.0",
-        "DatasetType": "derivative",
-        "GeneratedBy": [{"Name": NAME, "Version": __version__}],
-        "SourceDatasets": [{"URL": url} for url in links.values()],
-        "DatasetLinks": links,
-        "OutputFormatVersion": FORMAT_VERSION,
-    })
+    files.write_json(
+        root / "dataset_description.json",
+        {
+            "Name": "Encoding models of story listening",
+            "BIDSVersion": "1.10.0",
+            "DatasetType": "derivative",
+            "GeneratedBy": [{"Name": NAME, "Version": __version__}],
+            "SourceDatasets": [{"URL": url} for url in links.values()],
+            "DatasetLinks": links,
+            "OutputFormatVersion": FORMAT_VERSION,
+        },
+    )
     files.write_bytes(root / ".bidsignore", "".join(f"{line}\n" for line in IGNORED).encode())
     if not (root / "README").exists():
         files.write_bytes(root / "README", README.encode())

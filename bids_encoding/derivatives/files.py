@@ -32,10 +32,13 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
-            raise WriteError(f"{path} could not be written: {error.strerror}. Make room and run the "
-                             "same command again; finished results are kept.") from None
-        raise OutputError(f"{path} cannot be created: {error.strerror}. Choose a folder that you "
-                          "may write to.") from None
+            raise WriteError(
+                f"{path} could not be written: {error.strerror}. Make room and run the "
+                "same command again; finished results are kept."
+            ) from None
+        raise OutputError(
+            f"{path} cannot be created: {error.strerror}. Choose a folder that you may write to."
+        ) from None
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -51,7 +54,9 @@ def sweep(folder: Path) -> None:
 
 def write_bytes(path: Path, content: bytes) -> None:
     """Write a file, unless it has this content already."""
-    if not (path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content):
+    if not (
+        path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+    ):
         with writing(path) as stream:
             stream.write(content)
 
@@ -92,7 +97,11 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         stream.write(("\t".join(as_text(str(name)) for name in table.columns) + "\n").encode())
         if numbers.shape[1] and all(dtype == np.float32 for dtype in numbers.dtypes):
             # orjson prints floats twenty times faster than pandas, and they read back exactly.
-            starts = [f"{as_text(name)}\t".encode() for name in table.iloc[:, 0]] if labelled else [b""] * len(table)
+            starts = (
+                [f"{as_text(name)}\t".encode() for name in table.iloc[:, 0]]
+                if labelled
+                else [b""] * len(table)
+            )
             for start, row in zip(starts, np.ascontiguousarray(numbers), strict=True):
                 text = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
                 stream.write(start + text.replace(b",", b"\t").replace(b"null", b"n/a") + b"\n")
@@ -113,7 +122,9 @@ def read_matrix(path: Path, *, labelled: bool) -> tuple[list[str], list[str], np
     with _reading(path):
         header, *lines = path.read_text("utf-8").removesuffix("\n").split("\n")
         rows = [line.partition("\t")[::2] if labelled else ("", line) for line in lines]
-        values = np.loadtxt([text.replace("n/a", "nan") for _, text in rows], np.float32, ndmin=2, delimiter="\t")
+        values = np.loadtxt(
+            [text.replace("n/a", "nan") for _, text in rows], np.float32, ndmin=2, delimiter="\t"
+        )
     return [name for name, _ in rows], header.split("\t")[labelled:], values
 
 
@@ -136,5 +147,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise DataError(f"The stored file {path} is absent or damaged ({error}). Delete it, and run "
-                        "the level that made it again.") from None
+        raise DataError(
+            f"The stored file {path} is absent or damaged ({error}). Delete it, and run "
+            "the level that made it again."
+        ) from None

@@ -18,10 +18,20 @@ def series_output(names: Sequence[str], values: np.ndarray) -> Output:
     """Prepare float32 [volume, parcel] series for writing."""
     description = "The denoised series of every volume. Censored volumes and lost parcels are n/a."
     if len(names) > MOST_TEXT_COLUMNS:
-        return Output("denoised", "timeseries", {"names": np.array(names), "values": values},
-                      description, "`values` is [volume, element], and `names` the elements.")
-    return Output("denoised", "timeseries", pd.DataFrame(values, columns=list(names), copy=False),
-                  description, "One for each parcel, in the units of the input.")
+        return Output(
+            "denoised",
+            "timeseries",
+            {"names": np.array(names), "values": values},
+            description,
+            "`values` is [volume, element], and `names` the elements.",
+        )
+    return Output(
+        "denoised",
+        "timeseries",
+        pd.DataFrame(values, columns=list(names), copy=False),
+        description,
+        "One for each parcel, in the units of the input.",
+    )
 
 
 def read_series(record: Record) -> tuple[list[str], np.ndarray]:

@@ -20,7 +20,7 @@ from bids_encoding.names import RUN_ENTITIES, join_entities, parse_name, pick
 from bids_encoding.reading.text import read_json
 
 Entities = Mapping[str, str]
-FOLDERS = {"basis": "features", "parcels": "atlases"}
+FOLDERS = {"figure": "figures", "basis": "features", "parcels": "atlases"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,11 @@ class Record:
         """Return the step's table or arrays with this suffix, if it has any."""
         for name in self["Files"]:
             entities, own_suffix, extension = parse_name(name)
-            if own_suffix == suffix and extension in (".tsv", ".npz") and desc in (None, entities["desc"]):
+            if (
+                own_suffix == suffix
+                and extension in (".tsv", ".npz")
+                and desc in (None, entities["desc"])
+            ):
                 return self.path.with_name(name)
         return None
 
@@ -74,7 +78,9 @@ class Record:
         """Return a file that the step must have."""
         path = self.file(suffix, desc)
         if path is None:
-            raise DataError(f"{self.path} lists no {suffix} file. Delete it and run the level again.")
+            raise DataError(
+                f"{self.path} lists no {suffix} file. Delete it and run the level again."
+            )
         return path
 
     def delete(self) -> None:
@@ -108,8 +114,11 @@ class Store:
 
     def records(self, subject: str = "*") -> list[Record]:
         """Return the records of one participant, or of all."""
-        patterns = [f"sub-{subject}/{session}func/*_{suffix}.json"
-                    for session in ("", "ses-*/") for suffix in ("timeseries", "statmap")]
+        patterns = [
+            f"sub-{subject}/{session}func/*_{suffix}.json"
+            for session in ("", "ses-*/")
+            for suffix in ("timeseries", "statmap")
+        ]
         paths = sorted(path for pattern in patterns for path in self.root.glob(pattern))
         return [record for path in paths if (record := _load_record(path))]
 
@@ -119,7 +128,11 @@ class Store:
 
     def group_records(self) -> list[Record]:
         """Return the record of each sample that the group level has summarised."""
-        return [r for path in sorted(self.root.glob("group/*_summary.json")) if (r := _load_record(path))]
+        return [
+            r
+            for path in sorted(self.root.glob("group/*_summary.json"))
+            if (r := _load_record(path))
+        ]
 
     def finished(self, entities: Entities, suffix: str, fingerprint: str) -> Record | None:
         """Return the record if it has this fingerprint, and all that it points to is there."""
@@ -130,11 +143,17 @@ class Store:
         return record if all((self.root / name).is_file() for name in shared) else None
 
     def save(
-        self, entities: Entities, outputs: Sequence[Output], provenance: Mapping[str, Any],
-        record_path: Path | None = None, images: Iterable[tuple[Path, bytes]] = (),
+        self,
+        entities: Entities,
+        outputs: Sequence[Output],
+        provenance: Mapping[str, Any],
+        record_path: Path | None = None,
+        images: Iterable[tuple[Path, bytes]] = (),
     ) -> Record:
         """Write a step's outputs, and then its record: by default, the first output's sidecar."""
-        named = [(self.path({**entities, "desc": out.desc}, out.suffix, ".json"), out) for out in outputs]
+        named = [
+            (self.path({**entities, "desc": out.desc}, out.suffix, ".json"), out) for out in outputs
+        ]
         record_path = record_path or named[0][0]
         old = _load_record(record_path)
         if old and old["Fingerprint"] != provenance["Fingerprint"]:
@@ -162,7 +181,12 @@ class Store:
 
     def note_left_out(self, run: Entities, reason: str | None) -> None:
         """Record why a run was left out, or that it no longer is."""
-        path = self.root / f"sub-{run['sub']}" / "log" / f"{join_entities(pick(run, RUN_ENTITIES))}_leftout.json"
+        path = (
+            self.root
+            / f"sub-{run['sub']}"
+            / "log"
+            / f"{join_entities(pick(run, RUN_ENTITIES))}_leftout.json"
+        )
         if reason is not None:
             files.write_json(path, {"Reason": reason})
         elif path.exists():
@@ -170,8 +194,10 @@ class Store:
 
     def left_out(self, subject: str = "*") -> dict[str, str]:
         """Return why each run was left out, by its name."""
-        return {path.name.removesuffix("_leftout.json"): read_json(path)["Reason"]
-                for path in sorted(self.root.glob(f"sub-{subject}/log/*_leftout.json"))}
+        return {
+            path.name.removesuffix("_leftout.json"): read_json(path)["Reason"]
+            for path in sorted(self.root.glob(f"sub-{subject}/log/*_leftout.json"))
+        }
 
 
 def _describe(output: Output) -> dict[str, Any]:

@@ -58,12 +58,18 @@ class LanguageModel:
         self.tokenizer, network = _load(source, precision, trust_remote_code, untrained_seed)
         self.network = network.to(machine.device).eval().requires_grad_(False)
         config = network.config
-        self.projections = [module for name, module in network.named_modules()
-                            if OUTPUT_PROJECTION.search(f".{name}")]
-        if config.is_encoder_decoder or len(self.projections) != getattr(config, "num_hidden_layers", -1):
+        self.projections = [
+            module
+            for name, module in network.named_modules()
+            if OUTPUT_PROJECTION.search(f".{name}")
+        ]
+        if config.is_encoder_decoder or len(self.projections) != getattr(
+            config, "num_hidden_layers", -1
+        ):
             raise DataError(
                 f"{source.name} has the architecture '{config.model_type}', whose attention heads "
-                "cannot be read. Use a BERT-, RoBERTa-, DistilBERT-, GPT-2-, Llama- or Qwen-style model.")
+                "cannot be read. Use a BERT-, RoBERTa-, DistilBERT-, GPT-2-, Llama- or Qwen-style model."
+            )
         self.layers = list(layers or range(1, len(self.projections) + 1))
         self.n_heads = int(config.num_attention_heads)
         self._thread = threading.local()
@@ -76,27 +82,44 @@ class LanguageModel:
         positions = getattr(self.network.config, "max_position_embeddings", 2**20)
         # RoBERTa counts positions from its padding index.
         padding = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
-        return int(min(self.tokenizer.model_max_length, positions - (0 if padding is None else padding + 1)))
+        return int(
+            min(
+                self.tokenizer.model_max_length, positions - (0 if padding is None else padding + 1)
+            )
+        )
 
     def want_attention(self, wanted: bool) -> None:
         """Switch between the fast attention routine and the one that returns its weights."""
         fast = "sdpa" if self.network._supports_sdpa else "eager"
         self.network.set_attn_implementation("eager" if wanted else fast)
 
-    def run(self, windows: Sequence[np.ndarray], wanted: Sequence[np.ndarray], *, attention: bool = False) -> Activations:
+    def run(
+        self,
+        windows: Sequence[np.ndarray],
+        wanted: Sequence[np.ndarray],
+        *,
+        attention: bool = False,
+    ) -> Activations:
         """Run windows of token ids, and keep the tokens at the wanted positions of each."""
         device, width = self.machine.device, max(map(len, windows))
         ids = torch.full((len(windows), width), self.tokenizer.pad_token_id or 0)
         for row, window in zip(ids, windows, strict=True):
             row[: len(window)] = torch.as_tensor(window)
         real = torch.arange(width) < torch.tensor([len(window) for window in windows])[:, None]
-        rows = torch.as_tensor(np.concatenate([i * width + p for i, p in enumerate(wanted)]), device=device)
+        rows = torch.as_tensor(
+            np.concatenate([i * width + p for i, p in enumerate(wanted)]), device=device
+        )
 
         state = self._thread
         state.rows, state.heads, state.linear = rows, [], _Linear()
         with torch.inference_mode(), state.linear:
-            output = self.network(input_ids=ids.to(device), attention_mask=real.long().to(device),
-                                  output_hidden_states=True, output_attentions=attention, use_cache=False)
+            output = self.network(
+                input_ids=ids.to(device),
+                attention_mask=real.long().to(device),
+                output_hidden_states=True,
+                output_attentions=attention,
+                use_cache=False,
+            )
 
         def gather(by_layer: Sequence[Tensor], pick: Callable[[Tensor], Tensor]) -> Tensor:
             return torch.stack([pick(by_layer[layer - 1]) for layer in self.layers], dim=1).float()
@@ -104,7 +127,9 @@ class LanguageModel:
         return Activations(
             gather(state.heads, lambda values: values),
             gather(output.hidden_states[1:], lambda values: values.flatten(0, 1)[rows]),
-            gather(output.attentions, lambda values: values[rows // width, :, rows % width]) if attention else None,
+            gather(output.attentions, lambda values: values[rows // width, :, rows % width])
+            if attention
+            else None,
         )
 
     def _record(self, projection: torch.nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -158,12 +183,19 @@ def _load(source: ModelSource, precision: str, trust: bool, seed: int | None) ->
             config = transformers.AutoConfig.from_pretrained(source.folder, **how)
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
-                return tokenizer, transformers.AutoModel.from_config(config, dtype=dtype, trust_remote_code=trust)
+                return tokenizer, transformers.AutoModel.from_config(
+                    config, dtype=dtype, trust_remote_code=trust
+                )
         network, report = transformers.AutoModel.from_pretrained(
-            source.folder, use_safetensors=True, dtype=dtype, output_loading_info=True, **how)
+            source.folder, use_safetensors=True, dtype=dtype, output_loading_info=True, **how
+        )
     except (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError) as error:
-        hint = " If you trust its code, pass --trust-remote-code." * ("trust_remote_code" in str(error))
-        raise DataError(f"{source.folder} cannot be loaded: {str(error).splitlines()[0]}{hint}") from None
+        hint = " If you trust its code, pass --trust-remote-code." * (
+            "trust_remote_code" in str(error)
+        )
+        raise DataError(
+            f"{source.folder} cannot be loaded: {str(error).splitlines()[0]}{hint}"
+        ) from None
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise DataError(f"{source.folder} lacks weights such as {missing[0]}. Fetch it again.")
     return tokenizer, network

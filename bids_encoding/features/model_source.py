@@ -28,7 +28,9 @@ class ModelSource:
         config = json.loads((self.folder / "config.json").read_bytes())
         counts = [config[k] for k in ("num_hidden_layers", "n_layer", "n_layers") if k in config]
         if counts and layers and max(layers) > counts[0]:
-            raise DataError(f"{self.name} has {counts[0]} layers, so --layers {max(layers)} is too high.")
+            raise DataError(
+                f"{self.name} has {counts[0]} layers, so --layers {max(layers)} is too high."
+            )
 
 
 def model_label(name: str) -> str:
@@ -42,8 +44,10 @@ def find_model(name: str, revision: str | None) -> ModelSource:
         folder = Path(name).absolute()
         files = sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern))
         if not _is_complete(folder):
-            raise DataError(f"{folder} needs config.json, a tokenizer and *.safetensors weights. "
-                            "Pickled weights are never loaded; save the model with save_pretrained.")
+            raise DataError(
+                f"{folder} needs config.json, a tokenizer and *.safetensors weights. "
+                "Pickled weights are never loaded; save the model with save_pretrained."
+            )
         return ModelSource(folder.name, folder, digest([(p.name, file_digest(p)) for p in files]))
 
     from huggingface_hub import snapshot_download, try_to_load_from_cache
@@ -53,8 +57,11 @@ def find_model(name: str, revision: str | None) -> ModelSource:
         if isinstance(config, str) and _is_complete(Path(config).parent):
             folder = Path(config).parent
         else:
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=MODEL_FILES,
-                                            ignore_patterns=["*/*"]))
+            folder = Path(
+                snapshot_download(
+                    name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=["*/*"]
+                )
+            )
     except Exception as error:  # The hub's failures share no base class with its HTTP client's.
         raise MissingInputError(
             f"The language model {name} is not a folder, is not cached, and could not be downloaded "
@@ -64,13 +71,19 @@ def find_model(name: str, revision: str | None) -> ModelSource:
     if not _is_complete(folder):
         raise MissingInputError(
             f"{name} has no tokenizer or no *.safetensors weights in {folder}, and pickled weights "
-            f"are never loaded. With a network, try: bids-encoding-tools fetch --language-model {name}")
+            f"are never loaded. With a network, try: bids-encoding-tools fetch --language-model {name}"
+        )
     return ModelSource(name, folder, folder.name)
 
 
 def _is_complete(folder: Path) -> bool:
     index = folder / "model.safetensors.index.json"
-    weights = set(json.loads(index.read_bytes())["weight_map"].values()) if index.is_file() else {"model.safetensors"}
+    weights = (
+        set(json.loads(index.read_bytes())["weight_map"].values())
+        if index.is_file()
+        else {"model.safetensors"}
+    )
     tokenizers = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model")
-    return (all((folder / name).is_file() for name in ("config.json", *weights))
-            and any((folder / name).is_file() for name in tokenizers))
+    return all((folder / name).is_file() for name in ("config.json", *weights)) and any(
+        (folder / name).is_file() for name in tokenizers
+    )

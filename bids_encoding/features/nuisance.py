@@ -22,7 +22,9 @@ def nuisance_features(timeline: Timeline) -> dict[str, np.ndarray]:
     for row, word, aligned in zip(heard, transcript.words, transcript.phones, strict=True):
         for phone in aligned or _pronounce(word):
             row[column.get(phone.upper().rstrip("012"), -1)] += 1
-    counts = word_matrix(timeline, "sum") @ np.column_stack([np.ones(len(heard)), heard.sum(axis=1)])
+    counts = word_matrix(timeline, "sum") @ np.column_stack(
+        [np.ones(len(heard)), heard.sum(axis=1)]
+    )
     return {
         "silence": (counts[:, :1] == 0).astype(np.float32),
         "counts": counts.astype(np.float32),

@@ -23,7 +23,8 @@ def pipeline_version(name: str) -> str:
         if spec is None or spec.origin is None:
             raise MissingInputError(
                 f"The spaCy pipeline {name} is not installed. Run: bids-encoding-tools fetch "
-                f"--only spacy --spacy-pipeline {name}")
+                f"--only spacy --spacy-pipeline {name}"
+            )
         folder = Path(spec.origin).parent
     meta = read_json(folder / "meta.json")
     return f"{meta.get('lang')}_{meta.get('name')} {meta.get('version')}"

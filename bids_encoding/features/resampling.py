@@ -9,7 +9,10 @@ LANCZOS_LOBES = 3
 
 
 def resampling_matrix(
-    timeline: Timeline, method: str, starts: np.ndarray, ends: np.ndarray,
+    timeline: Timeline,
+    method: str,
+    starts: np.ndarray,
+    ends: np.ndarray,
     sizes: np.ndarray | None = None,
 ) -> csr_array:
     """Return the [volume, item] weights with which timed items enter each volume.

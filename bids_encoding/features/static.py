@@ -14,8 +14,10 @@ from bids_encoding.features.parsing import tokens_by_word
 def pipeline_vectors(words: Sequence[str], pipeline: Any) -> np.ndarray:
     """Return [word, dim], the mean over each word's tokens. An unknown token is zero."""
     if not pipeline.vocab.vectors_length:
-        raise DataError(f"The spaCy pipeline {pipeline.meta['name']} has no word vectors. Use a "
-                        "larger one, give --word-vectors, or leave static out of --features.")
+        raise DataError(
+            f"The spaCy pipeline {pipeline.meta['name']} has no word vectors. Use a "
+            "larger one, give --word-vectors, or leave static out of --features."
+        )
     vectors = np.zeros((len(words), pipeline.vocab.vectors_length))
     counts = np.zeros((len(words), 1))
     for word, token in tokens_by_word(words, pipeline.tokenizer):
@@ -41,7 +43,9 @@ def glove_vectors(words: Sequence[str], path: Path) -> np.ndarray:
                 if len(vector) > 1:  # word2vec's text format starts with two counts.
                     found[word] = vector
     if len({len(v) for v in found.values()}) != 1 or not np.isfinite(list(found.values())).all():
-        raise DataError(f"{path} has no vectors of one length for this story's words. Give a text "
-                        "file with a word and its numbers on each line.")
+        raise DataError(
+            f"{path} has no vectors of one length for this story's words. Give a text "
+            "file with a word and its numbers on each line."
+        )
     unknown = np.zeros_like(next(iter(found.values())))
     return np.array([found.get(cased, found.get(lower, unknown)) for cased, lower in spellings])

@@ -30,8 +30,10 @@ def transformer_features(
         shares = weights[:, np.concatenate([window.words for window in batch])].tocsr()
         volumes = np.flatnonzero(np.diff(shares.indptr))
         dense = shares[volumes].toarray().astype(np.float32)
-        values = {"transformations": found.transformations.unflatten(2, (model.n_heads, -1)),
-                  "embeddings": found.embeddings}
+        values = {
+            "transformations": found.transformations.unflatten(2, (model.n_heads, -1)),
+            "embeddings": found.embeddings,
+        }
         return volumes, {k: np.tensordot(dense, v.numpy(force=True), 1) for k, v in values.items()}
 
     model.want_attention(False)
@@ -39,7 +41,9 @@ def transformer_features(
     for volumes, parts in _over_batches(run, windows, model, "Language model"):
         for name, part in parts.items():
             if not np.isfinite(part).all():
-                raise DataError(f"{model.name} gave values that are not finite. Use --precision float32.")
+                raise DataError(
+                    f"{model.name} gave values that are not finite. Use --precision float32."
+                )
             if name not in features:
                 features[name] = np.zeros((timeline.n_volumes, *part.shape[1:]), np.float32)
             features[name][volumes] += part
@@ -70,7 +74,10 @@ def _distance_weights(window: Window, width: int) -> np.ndarray:
 
 
 def _over_batches(
-    run: Callable[[list[Window]], Result], windows: Sequence[Window], model: LanguageModel, label: str
+    run: Callable[[list[Window]], Result],
+    windows: Sequence[Window],
+    model: LanguageModel,
+    label: str,
 ) -> Iterator[Result]:
     groups = batches(windows, 1024 if model.machine.device == "cpu" else 16384)
     return track(model.machine.stream(run, groups), len(groups), label)

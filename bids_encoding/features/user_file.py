@@ -35,8 +35,10 @@ def user_features(path: Path, timeline: Timeline, resampling: str) -> np.ndarray
     if table.find(*TIME_COLUMNS) is not None:
         starts, ends = _times(table)
         if not 0.1 < ends.max() / timeline.transcript.ends.max() < 10:
-            raise DataError(f"{path} ends at {ends.max():g} s and the story at "
-                            f"{timeline.transcript.ends.max():g} s. Give story time, in seconds.")
+            raise DataError(
+                f"{path} ends at {ends.max():g} s and the story at "
+                f"{timeline.transcript.ends.max():g} s. Give story time, in seconds."
+            )
         order = np.argsort(ends, kind="stable")
         method = "sum" if has_words else resampling
         return resampling_matrix(timeline, method, starts[order], ends[order]) @ values[order]
@@ -52,8 +54,9 @@ def _load_array(path: Path) -> np.ndarray:
         values = np.load(path, allow_pickle=False).astype(np.float32)
         values = values.reshape(len(values), -1)
     except (ValueError, EOFError, TypeError, AttributeError) as error:
-        raise DataError(f"{path} is not a plain array of numbers ({error}). Save it with "
-                        "numpy.save.") from None
+        raise DataError(
+            f"{path} is not a plain array of numbers ({error}). Save it with numpy.save."
+        ) from None
     _require_finite(values, path)
     return values
 
@@ -73,7 +76,8 @@ def _per_volume(values: np.ndarray, timeline: Timeline, path: Path) -> np.ndarra
         raise DataError(
             f"{path} has {len(values)} rows, and the story lasts {timeline.n_volumes} volumes of "
             f"{timeline.tr:g} s. Give a row for each volume from the stimulus's start, or add an "
-            "'onset' or a 'word' column.")
+            "'onset' or a 'word' column."
+        )
     return values
 
 
@@ -84,10 +88,14 @@ def _require_finite(values: np.ndarray, path: Path) -> None:
 
 
 def _require_same_words(table: Table, timeline: Timeline) -> None:
-    listed, spoken = ([bare_word(word).lower() for word in words]
-                      for words in (table.text(*WORD_COLUMNS), timeline.transcript.words))
+    listed, spoken = (
+        [bare_word(word).lower() for word in words]
+        for words in (table.text(*WORD_COLUMNS), timeline.transcript.words)
+    )
     if listed != spoken:
         pairs = enumerate(zip(listed, spoken, strict=False))
         first = next((i for i, (a, b) in pairs if a != b), min(len(listed), len(spoken)))
-        raise DataError(f"{table.path} departs from {timeline.transcript.path} at word {first + 1}. "
-                        "List the same words, or add the columns onset and offset.")
+        raise DataError(
+            f"{table.path} departs from {timeline.transcript.path} at word {first + 1}. "
+            "List the same words, or add the columns onset and offset."
+        )

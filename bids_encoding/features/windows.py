@@ -40,8 +40,13 @@ def context_windows(timeline: Timeline, tokenizer: Any, context: int, longest: i
         shortened += len(ids) > longest
         windows.append(_window(timeline, ids, words, order[current:stop], longest))
     if shortened:
-        logger.warning("%d of %d windows of %s exceed the model's %d tokens, and lose their oldest "
-                       "context.", shortened, len(windows), timeline.transcript.path, longest)
+        logger.warning(
+            "%d of %d windows of %s exceed the model's %d tokens, and lose their oldest context.",
+            shortened,
+            len(windows),
+            timeline.transcript.path,
+            longest,
+        )
     return windows
 
 
@@ -73,26 +78,41 @@ def _in_volume_order(timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
     return order, timeline.volume_of_word[order]
 
 
-def _tokenise(timeline: Timeline, numbers: np.ndarray, tokenizer: Any) -> tuple[np.ndarray, np.ndarray]:
+def _tokenise(
+    timeline: Timeline, numbers: np.ndarray, tokenizer: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the ids of some words' tokens, and each token's word, or -1 for a special token."""
     texts = [timeline.transcript.words[number] for number in numbers]
-    encoded = tokenizer(" ".join(texts), return_offsets_mapping=True, return_special_tokens_mask=True,
-                        split_special_tokens=True, verbose=False)
+    encoded = tokenizer(
+        " ".join(texts),
+        return_offsets_mapping=True,
+        return_special_tokens_mask=True,
+        split_special_tokens=True,
+        verbose=False,
+    )
     # Going by a token's end also places one that starts with a space, or has no width.
     word_ends = np.cumsum([len(text) + 1 for text in texts]) - 1
     owners = np.searchsorted(word_ends, [end for _, end in encoded["offset_mapping"]])
-    return np.array(encoded["input_ids"]), np.where(encoded["special_tokens_mask"], -1, numbers[owners])
+    return np.array(encoded["input_ids"]), np.where(
+        encoded["special_tokens_mask"], -1, numbers[owners]
+    )
 
 
-def _window(timeline: Timeline, ids: np.ndarray, words: np.ndarray, own: np.ndarray, longest: int) -> Window:
+def _window(
+    timeline: Timeline, ids: np.ndarray, words: np.ndarray, own: np.ndarray, longest: int
+) -> Window:
     transcript = timeline.transcript
     for word in np.setdiff1d(own, words):
-        raise DataError(f"{transcript.path}: the model's tokenizer gives no token for "
-                        f"{transcript.words[word]!r} at {transcript.ends[word]:g} s. Correct the word.")
+        raise DataError(
+            f"{transcript.path}: the model's tokenizer gives no token for "
+            f"{transcript.words[word]!r} at {transcript.ends[word]:g} s. Correct the word."
+        )
     oldest = np.flatnonzero(words >= 0)[: max(0, len(ids) - longest)]
     if np.isin(words[oldest], own).any():
-        raise DataError(f"{transcript.path}: the words that end near {transcript.ends[own[0]]:g} s are "
-                        f"more than the model's {longest} tokens. Check their times.")
+        raise DataError(
+            f"{transcript.path}: the words that end near {transcript.ends[own[0]]:g} s are "
+            f"more than the model's {longest} tokens. Check their times."
+        )
     ids, words = np.delete(ids, oldest), np.delete(words, oldest)
     current = np.flatnonzero(np.isin(words, own))
     return Window(ids, words >= 0, current, words[current])

@@ -37,8 +37,10 @@ def why_undecodable(present: np.ndarray) -> str | None:
     """Say why a [row] label cannot be decoded, or return None if it can."""
     fewest = min(int(present.sum()), int((~present).sum()))
     if fewest < FEWEST_EXAMPLES:
-        return (f"present in {present.sum()} of {len(present)} volumes; decoding needs "
-                f"{FEWEST_EXAMPLES} with it and {FEWEST_EXAMPLES} without")
+        return (
+            f"present in {present.sum()} of {len(present)} volumes; decoding needs "
+            f"{FEWEST_EXAMPLES} with it and {FEWEST_EXAMPLES} without"
+        )
     train, _ = _nested_masks(len(present))
     if not ((train & present).any(-1) & (train & ~present).any(-1)).all():
         return "confined to one stretch of the story, so some training folds have one class"
@@ -109,7 +111,9 @@ class _Regression:
         upper = torch.triu_indices(width, width, device=values.device)
         self._outer = self.design[:, upper[0]] * self.design[:, upper[1]]
         places = upper.new_empty(width, width)
-        places[upper[0], upper[1]] = places[upper[1], upper[0]] = torch.arange(len(upper[0])).to(upper)
+        places[upper[0], upper[1]] = places[upper[1], upper[0]] = torch.arange(len(upper[0])).to(
+            upper
+        )
         self._places = places.flatten()
 
     def path(self, weights: Tensor, signs: Tensor, starts: Tensor | None = None) -> list[Tensor]:
@@ -142,8 +146,12 @@ class _Regression:
             trying = torch.arange(len(size), device=size.device)
             for _ in range(40):
                 part = size[trying, None]
-                moved = _loss(margin[trying] - part * change[trying], weight[trying],
-                              coef[trying] - part * step[trying], ridge)
+                moved = _loss(
+                    margin[trying] - part * change[trying],
+                    weight[trying],
+                    coef[trying] - part * step[trying],
+                    ridge,
+                )
                 trying = trying[moved > loss[trying] * (1 + 1e-12)]
                 if not len(trying):
                     break

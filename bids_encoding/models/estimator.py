@@ -61,7 +61,12 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from [row, column] features and [row] or [row, target] series."""
         features, targets = validate_data(
-            self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=self.cv,
+            self,
+            X,
+            y,
+            multi_output=True,
+            y_numeric=True,
+            ensure_min_samples=self.cv,
             dtype=[np.float64, np.float32],
         )
         series = targets.reshape(len(targets), -1).astype(np.float64)
@@ -84,7 +89,9 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         spread = features.std(axis=0, dtype=np.float64)
         coef /= np.where(spread > 0, spread, 1)
         intercept = series.mean(axis=0) - coef @ features.mean(axis=0, dtype=np.float64)
-        self.coef_, self.intercept_ = (coef[0], intercept[0]) if targets.ndim == 1 else (coef, intercept)
+        self.coef_, self.intercept_ = (
+            (coef[0], intercept[0]) if targets.ndim == 1 else (coef, intercept)
+        )
         return self
 
     def predict(self, X: ArrayLike, band: int | None = None) -> np.ndarray:

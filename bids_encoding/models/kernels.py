@@ -66,8 +66,9 @@ class Kernels:
     def split(self, train: np.ndarray, test: np.ndarray) -> Split:
         """Return the problem of learning from rows `train` to predict rows `test`."""
         if not self._tall:
-            return Split(self._values[:, train[:, None], train],
-                         self._values[:, test[:, None], train], None)
+            return Split(
+                self._values[:, train[:, None], train], self._values[:, test[:, None], train], None
+            )
         basis, coordinates = torch.linalg.qr(self._values[train])
         learned = coordinates.split(self._widths, dim=1)
         held_out = self._values[test].split(self._widths, dim=1)

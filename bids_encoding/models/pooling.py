@@ -22,7 +22,9 @@ class Listener:
     series: np.ndarray
 
 
-def blend(learners: Sequence[Listener], pool: Sequence[Listener], train: np.ndarray) -> list[np.ndarray]:
+def blend(
+    learners: Sequence[Listener], pool: Sequence[Listener], train: np.ndarray
+) -> list[np.ndarray]:
     """Return each learner's [train, target] series, mixed with the mean of the other people's.
 
     The learners share their `times`. Nobody's series is read outside those training times, even
@@ -38,7 +40,9 @@ def blend(learners: Sequence[Listener], pool: Sequence[Listener], train: np.ndar
     for learner in learners:
         own = [_standardised_at(run, times) for run in pool if run.person == learner.person]
         others = (total - sum(v for v, _ in own)) / (count - sum(p for _, p in own)).clip(1)
-        blended.append(OTHERS_SHARE * others + (1 - OTHERS_SHARE) * _standardised_at(learner, times)[0])
+        blended.append(
+            OTHERS_SHARE * others + (1 - OTHERS_SHARE) * _standardised_at(learner, times)[0]
+        )
     return blended
 
 

@@ -47,8 +47,9 @@ class Search:
         """Choose a candidate for every target in the [train, target] blocks, and refit."""
         drawn = draw_candidates(self.n_candidates, len(split.within), self.seed)
         candidates = torch.as_tensor(drawn, device=machine.device)
-        scores = sum(_validate(kernels, fold, held, candidates, blocks, machine)
-                     for held in fold.inner)
+        scores = sum(
+            _validate(kernels, fold, held, candidates, blocks, machine) for held in fold.inner
+        )
         choice = torch.as_tensor(scores).argmax(1)
 
         widths = [block.shape[1] for block in blocks]
@@ -88,8 +89,12 @@ def _validate(
         else:
             covariance = product(covariance, mixtures.T)
             step = _piece(len(mixtures) * len(held), machine)
-            length = torch.cat([torch.linalg.vector_norm(product(mixtures, piece), dim=2)
-                                for piece in predicted.split(step)])
+            length = torch.cat(
+                [
+                    torch.linalg.vector_norm(product(mixtures, piece), dim=2)
+                    for piece in predicted.split(step)
+                ]
+            )
         return covariance / length.where(length > 0, 1)
 
     return torch.cat(machine.map(score, blocks))

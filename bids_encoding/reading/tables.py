@@ -43,7 +43,8 @@ class Table:
             if any(cells[width:]):
                 raise DataError(
                     f"{self.path}, line {number}: {len(cells)} cells in a table of {width} "
-                    f"columns. Quote any cell that holds {self.separator!r}.")
+                    f"columns. Quote any cell that holds {self.separator!r}."
+                )
             if any(cells) and cells != self.header:
                 rows.append((number, (cells + [""] * width)[:width]))
         return rows
@@ -62,8 +63,10 @@ class Table:
         """Return the cells of the first of these columns that is present."""
         column = self.find(*names)
         if column is None:
-            raise DataError(f"{self.path} needs a column '{names[0]}', and has "
-                            f"{listing(self.header)}. Add or rename one.")
+            raise DataError(
+                f"{self.path} needs a column '{names[0]}', and has "
+                f"{listing(self.header)}. Add or rename one."
+            )
         return [cells[column] for _, cells in self.rows]
 
     def numbers(self, *names: str) -> np.ndarray:
@@ -84,15 +87,21 @@ class Table:
         for number, line in self.lines:
             cells = _cells(line, self.separator)
             if not any(cells):
-                raise DataError(f"{self.path}, line {number}: an empty row may be a gap or a "
-                                "missing volume. Delete it, or fill it with n/a.")
+                raise DataError(
+                    f"{self.path}, line {number}: an empty row may be a gap or a "
+                    "missing volume. Delete it, or fill it with n/a."
+                )
             if len(cells) < len(self.header):
-                raise DataError(f"{self.path}, line {number}: {len(cells)} cells in a table of "
-                                f"{len(self.header)} columns. Is the file cut short?")
-        return np.column_stack([
-            self._parse([cells[i] for _, cells in self.rows], name)
-            for i, name in enumerate(self.header)
-        ])
+                raise DataError(
+                    f"{self.path}, line {number}: {len(cells)} cells in a table of "
+                    f"{len(self.header)} columns. Is the file cut short?"
+                )
+        return np.column_stack(
+            [
+                self._parse([cells[i] for _, cells in self.rows], name)
+                for i, name in enumerate(self.header)
+            ]
+        )
 
     def _parse(self, cells: Sequence[str], name: str) -> np.ndarray:
         has_points = any("." in cell for cell in cells)
@@ -106,7 +115,8 @@ class Table:
             if not math.isfinite(values[i]):
                 raise DataError(
                     f"{self.path}, line {self.rows[i][0]}: '{cell[:40]}' in column '{name}' is not "
-                    "a plain number. Use one decimal mark, no units or grouping, and n/a for gaps.")
+                    "a plain number. Use one decimal mark, no units or grouping, and n/a for gaps."
+                )
         return values
 
 
@@ -128,8 +138,9 @@ def read_table(path: Path, known: Collection[str] = (), limit: int = LARGEST_TEX
     found = with_header(table, known)
     if found is None:
         wanted = f"with a column '{next(iter(known))}'" if known else "of column names"
-        raise DataError(f"{path} has no header {wanted}; it starts "
-                        f"'{table.lines[0][1][:60]}'. Add one.")
+        raise DataError(
+            f"{path} has no header {wanted}; it starts '{table.lines[0][1][:60]}'. Add one."
+        )
     return found
 
 

@@ -26,15 +26,19 @@ def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
     """Read a Unicode text file of at most `limit` bytes, with its line ends made uniform."""
     require_file(path)
     if path.stat().st_size > limit:
-        raise DataError(f"{path} is larger than the limit of {limit // 2**20} MiB for such a file. "
-                        "Check that it is the right file.")
+        raise DataError(
+            f"{path} is larger than the limit of {limit // 2**20} MiB for such a file. "
+            "Check that it is the right file."
+        )
     data = path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}: the text encoding is not UTF-8, so its letters "
-                        "cannot be known. Save the file as UTF-8.") from None
+        raise DataError(
+            f"{path}, line {line}: the text encoding is not UTF-8, so its letters "
+            "cannot be known. Save the file as UTF-8."
+        ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

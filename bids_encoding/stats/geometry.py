@@ -54,4 +54,7 @@ def _autocorrelation(space: np.ndarray, spoken: np.ndarray) -> list[float]:
     units = np.zeros_like(space)
     units[spoken] = np.nan_to_num(zscore(space[spoken]))
     pairs = (spoken[np.isin(spoken + lag, spoken)] for lag in range(LONGEST_LAG + 1))
-    return [float(mean((units[first] * units[first + lag]).mean(axis=1))) for lag, first in enumerate(pairs)]
+    return [
+        float(mean((units[first] * units[first + lag]).mean(axis=1)))
+        for lag, first in enumerate(pairs)
+    ]

@@ -35,7 +35,9 @@ def principal_components(norms: np.ndarray) -> Components:
     return Components(scores * signs, loadings * signs, pca.explained_variance_ratio_)
 
 
-def correspondence(decoding: np.ndarray, brain: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def correspondence(
+    decoding: np.ndarray, brain: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return Spearman's rho over heads, and its two-sided permutation p, as [dependency, region].
 
     Args:

@@ -30,10 +30,16 @@ def sign_flip(values: np.ndarray, seed: int, *, two_sided: bool = False) -> np.n
     threshold = fold(filled.sum(axis=0)) - 1e-12 * np.abs(filled).sum(axis=0)
 
     def exceedances(draws: np.ndarray, tests: np.ndarray) -> np.ndarray:
-        flips = (draws[:, None] + 1) >> np.arange(n) & 1 if exhaustive else rng.integers(2, size=(len(draws), n))
+        flips = (
+            (draws[:, None] + 1) >> np.arange(n) & 1
+            if exhaustive
+            else rng.integers(2, size=(len(draws), n))
+        )
         return (fold((1.0 - 2 * flips) @ filled[:, tests]) >= threshold[tests]).sum(axis=0)
 
-    return _p_values(exceedances, values, 2**n - 1 if exhaustive else n_draws, stop_early=not exhaustive)
+    return _p_values(
+        exceedances, values, 2**n - 1 if exhaustive else n_draws, stop_early=not exhaustive
+    )
 
 
 def shifted_bootstrap(values: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
@@ -46,8 +52,12 @@ def shifted_bootstrap(values: np.ndarray, strata: np.ndarray, seed: int) -> np.n
         counts = np.zeros((len(draws), len(values)))
         for stratum in np.unique(strata):
             size = int((strata == stratum).sum())
-            counts[:, strata == stratum] = rng.multinomial(size, np.full(size, 1 / size), len(draws))
-        return (counts @ centred[:, tests] >= observed[tests] * (counts @ present[:, tests])).sum(axis=0)
+            counts[:, strata == stratum] = rng.multinomial(
+                size, np.full(size, 1 / size), len(draws)
+            )
+        return (counts @ centred[:, tests] >= observed[tests] * (counts @ present[:, tests])).sum(
+            axis=0
+        )
 
     return _p_values(exceedances, values, draws_for(values.shape[1]), stop_early=True)
 
@@ -78,12 +88,19 @@ def bootstrap_interval(
         present = column[np.isfinite(column)]
         if len(present):
             draws = np.random.default_rng(seed).choice(present, (INTERVAL_DRAWS, len(present)))
-            summary[:, i] = statistic(present), *np.percentile(statistic(draws, axis=1), [2.5, 97.5])
+            summary[:, i] = (
+                statistic(present),
+                *np.percentile(statistic(draws, axis=1), [2.5, 97.5]),
+            )
     return summary
 
 
 def _p_values(
-    exceedances: Callable[[np.ndarray, np.ndarray], np.ndarray], values: np.ndarray, n_draws: int, *, stop_early: bool
+    exceedances: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    values: np.ndarray,
+    n_draws: int,
+    *,
+    stop_early: bool,
 ) -> np.ndarray:
     """Return (k + 1) / (n + 1) for each column that has two subjects or more."""
     testable = np.isfinite(values).sum(axis=0) >= 2

@@ -23,7 +23,9 @@ def mean_of_others(everyone: RunningMean, own: np.ndarray) -> np.ndarray:
     return divide(everyone.total - np.nan_to_num(own), everyone.count - np.isfinite(own))
 
 
-def correlate_in_folds(one: np.ndarray, other: np.ndarray, folds: Sequence[np.ndarray]) -> np.ndarray:
+def correlate_in_folds(
+    one: np.ndarray, other: np.ndarray, folds: Sequence[np.ndarray]
+) -> np.ndarray:
     """Return [parcel], the mean of the correlations within each fold's times."""
     return mean(np.array([correlate(one[times], other[times]) for times in folds]))
 

@@ -7,8 +7,13 @@ from bids_encoding.stats.inference import against_shifts, fdr, shifted_bootstrap
 
 
 def assess_scores(
-    scores: np.ndarray, chance: np.ndarray, shifted: np.ndarray, strata: np.ndarray, seed: int,
-    *, independent: bool = True,
+    scores: np.ndarray,
+    chance: np.ndarray,
+    shifted: np.ndarray,
+    strata: np.ndarray,
+    seed: int,
+    *,
+    independent: bool = True,
 ) -> dict[str, np.ndarray]:
     """Return the columns `p`, `q`, `p_bootstrap`, `p_stimulus` and `q_stimulus`.
 
@@ -26,8 +31,13 @@ def assess_scores(
         # The mean exceeds the greater of zero and chance only if it exceeds both.
         p = np.fmax(sign_flip(scores, seed), sign_flip(scores - chance, seed))
         p_bootstrap = shifted_bootstrap(scores, strata, seed)
-    return {"p": p, "q": fdr(p if independent else p_stimulus), "p_bootstrap": p_bootstrap,
-            "p_stimulus": p_stimulus, "q_stimulus": fdr(p_stimulus)}
+    return {
+        "p": p,
+        "q": fdr(p if independent else p_stimulus),
+        "p_bootstrap": p_bootstrap,
+        "p_stimulus": p_stimulus,
+        "q_stimulus": fdr(p_stimulus),
+    }
 
 
 def percent_of_ceiling(scores: np.ndarray, ceilings: np.ndarray) -> np.ndarray:

@@ -55,7 +55,11 @@ class Cohort:
     """Members with the same stories and modelled volumes. Series are read once for all fits."""
 
     def __init__(
-        self, stories: Sequence[Story], members: Sequence[Member], store: Store, pool: Sequence[Listening] = ()
+        self,
+        stories: Sequence[Story],
+        members: Sequence[Member],
+        store: Store,
+        pool: Sequence[Listening] = (),
     ) -> None:
         self.stories, self.members, self.store, self._pool = stories, members, store, pool
         self.settings, self.machine = stories[0].settings, stories[0].tools.machine
@@ -69,45 +73,73 @@ class Cohort:
         """The outer folds."""
         lengths = [len(rows) for rows in self._rows]
         if self.settings.across_stories:
-            return folds_across_stories([s.label for s in self.stories], lengths, self.settings.folds)
+            return folds_across_stories(
+                [s.label for s in self.stories], lengths, self.settings.folds
+            )
         return folds_within_story(lengths[0], self.settings.folds)
 
     @property
     def shifts(self) -> np.ndarray:
         """The circular shifts that estimate chance, in rows."""
         n_rows, settings = sum(map(len, self._rows)), self.settings
-        return draw_shifts(n_rows, shortest_shift(self._tr), settings.null_shifts, settings.random_seed)
+        return draw_shifts(
+            n_rows, shortest_shift(self._tr), settings.null_shifts, settings.random_seed
+        )
 
     def fit(self, *features: Features, shift: int = 0, **request: Any) -> list[Scores]:
         """Fit these main bands with the nuisance bands. Returns the scores of every listening."""
-        nuisance = [self._band(lambda story, name=name: story[NUISANCE][name]) for name in NUISANCE_BANDS]  # type: ignore[misc]
+        nuisance = [
+            self._band(lambda story, name=name: story[NUISANCE][name]) for name in NUISANCE_BANDS
+        ]  # type: ignore[misc]
         bands = [*(self._band(values).shifted(shift) for values in features), *nuisance]
         loaded = self._load(self.members)
         encodings = encode(
-            bands, self.folds, [series for _, series in loaded], self._estimator, self.machine,
-            Request(n_main=len(features), **request), self._teachers if self._pool else None)
-        return [scores for pair in zip(loaded, encodings, strict=True) for scores in self._split(*pair)]
+            bands,
+            self.folds,
+            [series for _, series in loaded],
+            self._estimator,
+            self.machine,
+            Request(n_main=len(features), **request),
+            self._teachers if self._pool else None,
+        )
+        return [
+            scores for pair in zip(loaded, encodings, strict=True) for scores in self._split(*pair)
+        ]
 
-    def factor_weights(self, features: Features, fitted: Sequence[Scores]) -> tuple[str, list[np.ndarray]]:
+    def factor_weights(
+        self, features: Features, fitted: Sequence[Scores]
+    ) -> tuple[str, list[np.ndarray]]:
         """Store the weights' basis. Returns its path, and the duals that z-score the weights."""
-        basis = weight_basis(self._estimator.prepare([self._band(features)])[0], self.folds, self.machine)
-        path = self.store.path({"stim": self.stories[0].label, "desc": digest(basis)}, "basis", ".npz")
+        basis = weight_basis(
+            self._estimator.prepare([self._band(features)])[0], self.folds, self.machine
+        )
+        path = self.store.path(
+            {"stim": self.stories[0].label, "desc": digest(basis)}, "basis", ".npz"
+        )
         if not files.is_archive(path):
             files.write_arrays(path, {"basis": basis})
-        return self.store.relative(path), standardise_duals(basis, [one.duals for one in fitted], self.machine)
+        return self.store.relative(path), standardise_duals(
+            basis, [one.duals for one in fitted], self.machine
+        )
 
     @property
     def _estimator(self) -> Estimator:
         settings = self.settings
         if settings.estimator == "paper":
             return Search(settings.candidates, settings.random_seed)
-        return Average([self._tr * volumes for volumes in self._delays], settings.candidates, settings.random_seed)
+        return Average(
+            [self._tr * volumes for volumes in self._delays],
+            settings.candidates,
+            settings.random_seed,
+        )
 
     def _band(self, features: Features) -> Band:
         values = [features(story) for story in self.stories]
         if len({one[0].size for one in values}) > 1:
-            raise DataError("A feature set has different numbers of columns in the stories "
-                            f"{[story.label for story in self.stories]}. Give each the same columns.")
+            raise DataError(
+                "A feature set has different numbers of columns in the stories "
+                f"{[story.label for story in self.stories]}. Give each the same columns."
+            )
         return delay(values, self._rows, self._delays)
 
     def _load(self, members: Sequence[Member]) -> list[tuple[list[str], np.ndarray]]:
@@ -121,18 +153,24 @@ class Cohort:
         for member, (names, series) in zip(pool, self._load(pool), strict=True):
             (listening,) = member
             if names != self._series[self.members[0]][0]:
-                raise DataError(f"{listening.run.name} and {self.members[0][0].run.name} have different "
-                                "parcels, so they cannot be pooled. Use one atlas for all.")
+                raise DataError(
+                    f"{listening.run.name} and {self.members[0][0].run.name} have different "
+                    "parcels, so they cannot be pooled. Use one atlas for all."
+                )
             times = listening.volumes - to_volumes(listening.timeline.phase, self._tr)
             listeners[member] = Listener(listening.run.entities["sub"], times, series)
-        return blend([listeners[member] for member in self.members], list(listeners.values()), train)
+        return blend(
+            [listeners[member] for member in self.members], list(listeners.values()), train
+        )
 
     def _split(self, loaded: tuple[list[str], np.ndarray], fit: Encoding) -> list[Scores]:
         names, series = loaded
         ends = np.cumsum([len(rows) for rows in self._rows])[:-1]
         pieces = zip(np.split(fit.predictions, ends), np.split(series, ends), strict=True)
-        return [Scores(names, fit.r[i], fit.r_joint[i], fit.r_split[i], fit.heads[i], fit.duals, *piece)
-                for i, piece in enumerate(pieces)]
+        return [
+            Scores(names, fit.r[i], fit.r_joint[i], fit.r_split[i], fit.heads[i], fit.duals, *piece)
+            for i, piece in enumerate(pieces)
+        ]
 
 
 def _read_member(member: Member) -> tuple[list[str], np.ndarray]:
@@ -143,4 +181,6 @@ def _read_member(member: Member) -> tuple[list[str], np.ndarray]:
         order = [name for name in read[0][0] if name in shared]
         read = [(order, values[:, pd.Index(names).get_indexer(order)]) for names, values in read]
     rows = [values[one.volumes + one.first] for one, (_, values) in zip(member, read, strict=True)]
-    return read[0][0], rows[0] if len(rows) == 1 else np.vstack([zscore(some).astype(np.float32) for some in rows])
+    return read[0][0], rows[0] if len(rows) == 1 else np.vstack(
+        [zscore(some).astype(np.float32) for some in rows]
+    )

@@ -38,8 +38,10 @@ def group_level(settings: Settings) -> None:
         studies = _with_company(load_studies(store, settings))
         if settings.dry_run:
             for study in studies:
-                print(f"{join_entities(study.entities)}: {len(study.fitted)} runs of "
-                      f"{len({one.person for one in study.fitted})} people")
+                print(
+                    f"{join_entities(study.entities)}: {len(study.fitted)} runs of "
+                    f"{len({one.person for one in study.fitted})} people"
+                )
             return
         describe_dataset(store.root, {})
         for study in studies:
@@ -51,12 +53,17 @@ def group_level(settings: Settings) -> None:
 
 def _with_company(studies: list[Study]) -> list[Study]:
     """Return the studies in which two people heard one story."""
-    usable = [study for study in studies
-              if any(len({one.person for one in fitted}) > 1 for fitted in _by_story(study).values())]
+    usable = [
+        study
+        for study in studies
+        if any(len({one.person for one in fitted}) > 1 for fitted in _by_story(study).values())
+    ]
     for study in studies:
         if study not in usable:
-            cause = (f"{join_entities(study.entities)}: no story was heard by more than one selected "
-                     "subject, and ISC needs at least two. Run the participant level for more.")
+            cause = (
+                f"{join_entities(study.entities)}: no story was heard by more than one selected "
+                "subject, and ISC needs at least two. Run the participant level for more."
+            )
             if not usable:
                 raise DataError(cause)
             logger.warning("%s", cause)
@@ -70,10 +77,17 @@ def _by_story(study: Study) -> dict[str, list[Fitted]]:
 
 def _summarise_study(study: Study, store: Store, settings: Settings, machine: Machine) -> None:
     provenance = _provenance(study, store, settings)
-    earlier = [record for record in store.group_records() if record["Study"] == dict(study.entities)]
-    if any(record["Regions"] != provenance["Regions"] for record in earlier) and not settings.overwrite:
-        raise OutputError(f"{earlier[0].path} was made with other settings: another --rois. Use a copy "
-                          "of the output folder, or replace the group's results with --overwrite.")
+    earlier = [
+        record for record in store.group_records() if record["Study"] == dict(study.entities)
+    ]
+    if (
+        any(record["Regions"] != provenance["Regions"] for record in earlier)
+        and not settings.overwrite
+    ):
+        raise OutputError(
+            f"{earlier[0].path} was made with other settings: another --rois. Use a copy "
+            "of the output folder, or replace the group's results with --overwrite."
+        )
     by_story = _by_story(study)
     fresh = [r for r in earlier if r["Fingerprint"] == provenance["Fingerprint"] and r.is_whole]
     if len(fresh) == len(by_story) + 1:
@@ -83,7 +97,8 @@ def _summarise_study(study: Study, store: Store, settings: Settings, machine: Ma
     parcels = Parcels(study, store, settings.rois)
     reliability = {
         story: measure_reliability(fitted, parcels.arrange, study.settings["folds"], store, machine)
-        for story, fitted in by_story.items() if len({one.person for one in fitted}) > 1
+        for story, fitted in by_story.items()
+        if len({one.person for one in fitted}) > 1
     }
     written, outputs, sample = set(), [], None
     for story, fitted in [*by_story.items(), (None, list(study.fitted))]:
@@ -133,12 +148,16 @@ def _summarise(sample: Sample, analyses: Sequence[str] | None) -> list[Output]:
     return outputs
 
 
-def _save(sample: Sample, entities: dict[str, str], outputs: list[Output], provenance: dict[str, Any]) -> Record:
+def _save(
+    sample: Sample, entities: dict[str, str], outputs: list[Output], provenance: dict[str, Any]
+) -> Record:
     store = sample.store
     root = {"": store.root.absolute()}
     return store.save(
-        entities, outputs,
-        provenance | {
+        entities,
+        outputs,
+        provenance
+        | {
             "Description": "What the group level summarised in the files that share this name.",
             "Sources": sorted({source_uri(one.series.path.parent, root) for one in sample.fitted}),
             "NumberOfPeople": len(sample.runs_of),
@@ -146,14 +165,18 @@ def _save(sample: Sample, entities: dict[str, str], outputs: list[Output], prove
             "Stories": sample.stories,
             "FeatureSets": [out.desc for out in outputs if out.metadata.get("FeatureSet")],
             "Notes": sample.notes,
-            "SharedFiles": {"atlas": sample.parcels.atlas_file} if sample.parcels.atlas_file else {},
+            "SharedFiles": {"atlas": sample.parcels.atlas_file}
+            if sample.parcels.atlas_file
+            else {},
         },
         store.path(entities | {"desc": "sample"}, "summary", ".json"),
         _maps(sample, entities, outputs),
     )
 
 
-def _maps(sample: Sample, entities: dict[str, str], outputs: list[Output]) -> Iterator[tuple[Path, bytes]]:
+def _maps(
+    sample: Sample, entities: dict[str, str], outputs: list[Output]
+) -> Iterator[tuple[Path, bytes]]:
     """Yield the statmaps' chosen columns as images, in the format of the input."""
     atlas = sample.parcels.atlas
     for output in outputs:
@@ -161,4 +184,9 @@ def _maps(sample: Sample, entities: dict[str, str], outputs: list[Output]) -> It
             values = atlas.paint(pd.DataFrame(output.content)[column].to_numpy(float))
             for (hemisphere, extension), image in atlas.grid.encode(values).items():
                 named = entities | {"desc": output.desc, "stat": column.replace("_", "")}
-                yield sample.store.path(named | ({"hemi": hemisphere} if hemisphere else {}), "statmap", extension), image
+                yield (
+                    sample.store.path(
+                        named | ({"hemi": hemisphere} if hemisphere else {}), "statmap", extension
+                    ),
+                    image,
+                )

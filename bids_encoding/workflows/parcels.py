@@ -25,12 +25,18 @@ class Parcels:
             own = dict.fromkeys(read_names(one.series))
             other_grid = one.series["SharedFiles"].get("atlas") != self.atlas_file
             if other_grid or (names and own.keys() != names.keys() and not self.elementwise):
-                raise DataError(f"{one.series.path} and {study.fitted[0].series.path} have different "
-                                "parcels or grids, so they cannot be mixed. Use one atlas for all.")
+                raise DataError(
+                    f"{one.series.path} and {study.fitted[0].series.path} have different "
+                    "parcels or grids, so they cannot be mixed. Use one atlas for all."
+                )
             names |= own
-        self.names = sorted(names, key=lambda name: int(name[1:])) if self.elementwise else list(names)
+        self.names = (
+            sorted(names, key=lambda name: int(name[1:])) if self.elementwise else list(names)
+        )
         self._index = pd.Index(self.names)
-        self.atlas = read_atlas(store.root / self.atlas_file, self.names) if self.atlas_file else None
+        self.atlas = (
+            read_atlas(store.root / self.atlas_file, self.names) if self.atlas_file else None
+        )
 
     @property
     def elementwise(self) -> bool:
@@ -47,7 +53,9 @@ class Parcels:
         """The ROIs that hold a parcel."""
         entities = self._study.entities
         is_papers = (entities.get("atlas"), entities.get("scale")) == ("Schaefer2018", "1000")
-        return assign_regions(self.names, self.atlas, self._rois, by_centroid=is_papers or self.elementwise)
+        return assign_regions(
+            self.names, self.atlas, self._rois, by_centroid=is_papers or self.elementwise
+        )
 
     def arrange(self, names: Sequence[str], values: np.ndarray) -> np.ndarray:
         """Put [parcel, ...] values in the study's order, with NaN for the parcels they lack."""

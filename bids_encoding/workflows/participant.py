@@ -28,7 +28,7 @@ def participant_level(settings: Settings) -> None:
         subjects = settings.participant_label or store.subjects()
         if not set(subjects) & set(store.subjects()):
             raise NothingSelectedError(f"{store.root} has no results of the selected participants.")
-        write_participant_reports(store, subjects, threads, redraw=True)
+        write_participant_reports(store, subjects, redraw=True)
         return
 
     scanner = Scanner(settings, store)
@@ -50,7 +50,7 @@ def participant_level(settings: Settings) -> None:
         runner.fit()
         _note_left_out(plan, store)
         subjects = sorted({run.entities["sub"] for run in plan.runs.values()})
-        write_participant_reports(store, subjects, threads)
+        write_participant_reports(store, subjects)
         for folder in ("features", "atlases", *(f"sub-{subject}" for subject in subjects)):
             files.sweep(store.root / folder)
     logger.info("Results are in %s", store.root)
@@ -65,7 +65,9 @@ def _make_series(plan: Plan, scanner: Scanner, settings: Settings, threads: Mach
 
     def make(listenings: list[Listening]) -> list[Listening]:
         with plan.guard(listenings[0].run):
-            series: Record | None = scanner.make_series(listenings[0].scan) if listenings[0].scan else None
+            series: Record | None = (
+                scanner.make_series(listenings[0].scan) if listenings[0].scan else None
+            )
             return [with_series(one, series, settings) for one in listenings if series]
         return []
 

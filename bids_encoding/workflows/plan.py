@@ -74,7 +74,9 @@ class Plan:
     @property
     def usable(self) -> list[Listening]:
         """The listenings of the runs that have no fault."""
-        return [one for one in self.listenings if one.run.name not in {**self.faults, **self.skipped}]
+        return [
+            one for one in self.listenings if one.run.name not in {**self.faults, **self.skipped}
+        ]
 
     @contextmanager
     def guard(self, *runs: Run) -> Iterator[None]:
@@ -82,7 +84,9 @@ class Plan:
         try:
             yield
         except (DataError, MissingInputError) as error:
-            if not any(str(error) == str(known) for found in self.faults.values() for known in found):
+            if not any(
+                str(error) == str(known) for found in self.faults.values() for known in found
+            ):
                 logger.error("%s", error)
             for run in runs:
                 self.faults.setdefault(run.name, []).append(error)
@@ -92,8 +96,10 @@ class Plan:
         errors = [error for found in self.faults.values() for error in found]
         if errors:
             kind = DataError if any(isinstance(e, DataError) for e in errors) else MissingInputError
-            raise kind(f"{len(self.faults)} of {len(self.runs)} runs were left out: "
-                       f"{listing(self.faults)}. The first cause: {errors[0]}")
+            raise kind(
+                f"{len(self.faults)} of {len(self.runs)} runs were left out: "
+                f"{listing(self.faults)}. The first cause: {errors[0]}"
+            )
 
 
 def make_plan(settings: Settings, scanner: Scanner) -> Plan:
@@ -105,14 +111,18 @@ def make_plan(settings: Settings, scanner: Scanner) -> Plan:
     plan = Plan({run.name: run for run in runs})
     for run in runs:
         if run.entities in exclusions:
-            plan.skipped[run.name] = f"Listed in {settings.exclude.name if settings.exclude else ''}."
+            plan.skipped[run.name] = (
+                f"Listed in {settings.exclude.name if settings.exclude else ''}."
+            )
         elif story_tasks and run.entities["task"] not in story_tasks:
             plan.skipped[run.name] = "Its task has no events files."
         else:
             _check_run(run, plan, settings, library, scanner)
     if not plan.usable and not plan.faults and not (settings.dry_run and plan.listenings):
-        raise NothingSelectedError(f"None of the {len(runs)} selected runs can be fitted: "
-                                   f"{listing(dict.fromkeys(plan.skipped.values()))}")
+        raise NothingSelectedError(
+            f"None of the {len(runs)} selected runs can be fitted: "
+            f"{listing(dict.fromkeys(plan.skipped.values()))}"
+        )
     return plan
 
 
@@ -124,7 +134,9 @@ def with_series(listening: Listening, series: Record, settings: Settings) -> Lis
     return ready
 
 
-def _check_run(run: Run, plan: Plan, settings: Settings, library: TranscriptLibrary, scanner: Scanner) -> None:
+def _check_run(
+    run: Run, plan: Plan, settings: Settings, library: TranscriptLibrary, scanner: Scanner
+) -> None:
     """Check the stories and the recording apart, so that a fault in one hides none in the other."""
     stories, scan, timing = [], None, None
     with plan.guard(run):
@@ -135,9 +147,13 @@ def _check_run(run: Run, plan: Plan, settings: Settings, library: TranscriptLibr
                 raise DataError(f"{cause} Add one.")
             plan.skipped[run.name] = cause
             return
-        known = [p for p in presentations if p.transcript or library.has(p.stimulus)] or presentations
+        known = [
+            p for p in presentations if p.transcript or library.has(p.stimulus)
+        ] or presentations
         for other in (p for p in presentations if p not in known):
-            logger.warning("%s: %s has no transcript and is not modelled.", run.name, other.stimulus)
+            logger.warning(
+                "%s: %s has no transcript and is not modelled.", run.name, other.stimulus
+            )
         stories = [(p, p.transcript or library.get(p.stimulus)) for p in known]
     with plan.guard(run):
         recording = choose_recording(run, settings) if run.recordings else None
@@ -154,8 +170,12 @@ def _check_run(run: Run, plan: Plan, settings: Settings, library: TranscriptLibr
     tr, start_time = timing
     for presentation, transcript in stories:
         first, phase = split_offset(presentation.offset, tr)
-        timeline = Timeline(transcript, tr, phase, start_time if settings.resampling == "lanczos" else None)
-        volumes = timeline.modelled(delays_in_volumes(settings.delays, tr)[-1], settings.trim, settings.span)
+        timeline = Timeline(
+            transcript, tr, phase, start_time if settings.resampling == "lanczos" else None
+        )
+        volumes = timeline.modelled(
+            delays_in_volumes(settings.delays, tr)[-1], settings.trim, settings.span
+        )
         listening = Listening(run, presentation, timeline, first, volumes, scan)
         with plan.guard(run):
             plan.listenings.append(_within_scan(listening, scan, settings) if scan else listening)
@@ -168,9 +188,12 @@ def _within_scan(listening: Listening, scan: Scan, settings: Settings) -> Listen
         raise DataError(
             f"{timeline.transcript.path} is longer than the scan: it ends {end:g} s into "
             f"{scan.run.name}, which lasts {scan.n_volumes * timeline.tr:g} s. Check the transcript "
-            "and the onset. If the scan was stopped early, narrow the story with --span.")
+            "and the onset. If the scan was stopped early, narrow the story with --span."
+        )
     in_scan = listening.volumes + listening.first
-    ready = replace(listening, volumes=listening.volumes[(in_scan >= 0) & (in_scan < scan.n_volumes)])
+    ready = replace(
+        listening, volumes=listening.volumes[(in_scan >= 0) & (in_scan < scan.n_volumes)]
+    )
     _require_length(ready, settings)
     return ready
 
@@ -184,7 +207,8 @@ def _require_length(listening: Listening, settings: Settings) -> None:
         raise DataError(
             f"{listening.run.name} is too short: {len(listening.volumes)} volumes of "
             f"{listening.timeline.transcript.path} can be modelled, and {purpose} need {needed}. "
-            "Lower --folds, --null-shifts or --trim, censor less, or exclude the run.")
+            "Lower --folds, --null-shifts or --trim, censor less, or exclude the run."
+        )
 
 
 def shortest_shift(tr: float) -> int:

@@ -57,7 +57,11 @@ def _static(story: Story) -> Arrays:
     """Word vectors that do not depend on context, as [volume, dim]."""
     words, path = story.timeline.transcript.words, story.settings.word_vectors
     vectors = glove_vectors(words, path) if path else pipeline_vectors(words, story.tools.pipeline)
-    return {"static": (word_matrix(story.timeline, story.settings.resampling) @ vectors).astype(np.float32)}
+    return {
+        "static": (word_matrix(story.timeline, story.settings.resampling) @ vectors).astype(
+            np.float32
+        )
+    }
 
 
 def _geometry(story: Story) -> Arrays:
@@ -82,14 +86,24 @@ def _decode(story: Story, heads: np.ndarray) -> Arrays:
         results = decode_heads(heads[spoken], labels[:, usable], story.tools.machine)
         for head, result in enumerate(track(results, heads.shape[1], "Decoding")):
             accuracy[head, usable], weights[head, usable] = result.accuracy, result.weights
-    return {"accuracy": accuracy, "weights": weights, "dependencies": syntax["decoded"], "reasons": reasons}
+    return {
+        "accuracy": accuracy,
+        "weights": weights,
+        "dependencies": syntax["decoded"],
+        "reasons": reasons,
+    }
 
 
 def _decoding(name: str, source: Product, *, shuffled: bool = False) -> Product:
     def compute(story: Story) -> Arrays:
         """Balanced accuracy [head, dependency], and the decoders' weights [head, dependency, dim]."""
         values = story[source]["transformations"]
-        return _decode(story, values.reshape(len(values), -1)[:, head_columns(story, shuffled=shuffled, source=source)])
+        return _decode(
+            story,
+            values.reshape(len(values), -1)[
+                :, head_columns(story, shuffled=shuffled, source=source)
+            ],
+        )
 
     return Product(name, compute, ("random_seed",) * shuffled, needs=(source, SYNTAX))
 
@@ -112,7 +126,9 @@ TRANSFORMER = Product("features", _transformer, WINDOW_SETTINGS, _model_version)
 UNTRAINED = Product("untrained", _untrained, (*WINDOW_SETTINGS, "random_seed"), _model_version)
 LOOKBACK = Product("lookback", _lookback, MODEL_SETTINGS, _model_version)
 SYNTAX = Product("syntax", _syntax, ("spacy_pipeline",), _pipeline_version)
-STATIC = Product("static", _static, ("spacy_pipeline", "word_vectors", "resampling"), _vectors_version)
+STATIC = Product(
+    "static", _static, ("spacy_pipeline", "word_vectors", "resampling"), _vectors_version
+)
 GEOMETRY = Product("geometry", _geometry, needs=(TRANSFORMER,))
 DECODING = _decoding("decoding", TRANSFORMER)
 SHUFFLED_DECODING = _decoding("decodingShuffled", TRANSFORMER, shuffled=True)
@@ -121,7 +137,9 @@ UNTRAINED_DECODING = _decoding("decodingUntrained", UNTRAINED)
 FEATURE_SETS = {
     "transformations": FeatureSet(TRANSFORMER, lambda story: story[TRANSFORMER]["transformations"]),
     "embeddings": FeatureSet(TRANSFORMER, lambda story: story[TRANSFORMER]["embeddings"]),
-    "magnitudes": FeatureSet(TRANSFORMER, lambda story: np.linalg.norm(story[TRANSFORMER]["transformations"], axis=-1)),
+    "magnitudes": FeatureSet(
+        TRANSFORMER, lambda story: np.linalg.norm(story[TRANSFORMER]["transformations"], axis=-1)
+    ),
     "static": FeatureSet(STATIC, lambda story: story[STATIC]["static"]),
     "syntax": FeatureSet(SYNTAX, lambda story: story[SYNTAX]["syntax"]),
 }
@@ -136,11 +154,17 @@ def feature_set(name: str, settings: Settings) -> FeatureSet:
         return Path(settings.feature_files[name].replace("{story}", story.label))
 
     def compute(story: Story) -> Arrays:
-        """The user's own features, as [volume, column]."""  # noqa: D401
-        return {name: user_features(path(story), story.timeline, settings.resampling).astype(np.float32)}
+        """The user's own features, as [volume, column]."""
+        return {
+            name: user_features(path(story), story.timeline, settings.resampling).astype(np.float32)
+        }
 
-    product = Product(f"user{name}", compute, ("resampling",),
-                      lambda story: {f"{name} of {story.label}": story.tools.digest(path(story))})
+    product = Product(
+        f"user{name}",
+        compute,
+        ("resampling",),
+        lambda story: {f"{name} of {story.label}": story.tools.digest(path(story))},
+    )
     return FeatureSet(product, lambda story: story[product][name])
 
 
@@ -151,7 +175,9 @@ def head_names(story: Story, source: Product = TRANSFORMER) -> list[str]:
     return [f"L{layer:02d}H{head:02d}" for layer in arrays["layers"] for head in heads]
 
 
-def head_columns(story: Story, *, shuffled: bool = False, source: Product = TRANSFORMER) -> np.ndarray:
+def head_columns(
+    story: Story, *, shuffled: bool = False, source: Product = TRANSFORMER
+) -> np.ndarray:
     """Return [head, dim] columns of the transformations. Shuffled heads draw on their whole layer."""
     _, n_layers, n_heads, width = story[source]["transformations"].shape
     columns = np.arange(n_layers * n_heads * width).reshape(n_layers, -1)

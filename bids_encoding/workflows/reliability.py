@@ -40,8 +40,11 @@ class Reliability:
 
 
 def measure_reliability(
-    fitted: Sequence[Fitted], arrange: Callable[[Sequence[str], np.ndarray], np.ndarray],
-    n_folds: int, store: Store, machine: Machine,
+    fitted: Sequence[Fitted],
+    arrange: Callable[[Sequence[str], np.ndarray], np.ndarray],
+    n_folds: int,
+    store: Store,
+    machine: Machine,
 ) -> Reliability:
     """Read a story's series twice: to sum over people, and to compare each with that sum.
 
@@ -68,7 +71,9 @@ def measure_reliability(
         return aligned
 
     def people(label: str) -> Iterator[dict[Fitted, np.ndarray]]:
-        return track(machine.stream(read, by_person.values()), len(by_person), f"{fitted[0].story}: {label}")
+        return track(
+            machine.stream(read, by_person.values()), len(by_person), f"{fitted[0].story}: {label}"
+        )
 
     everyone = RunningMean()
     for runs in people("mean series"):
@@ -88,11 +93,15 @@ def measure_reliability(
 
 def _story_times(one: Fitted, volumes: np.ndarray, tr: float) -> np.ndarray:
     """Return the nearest volumes on an axis that all runs share. It starts one before the story."""
-    return np.floor((volumes * one.series["RepetitionTime"] - one.record["Phase"]) / tr + 1.5 - 1e-9).astype(int)
+    return np.floor(
+        (volumes * one.series["RepetitionTime"] - one.record["Phase"]) / tr + 1.5 - 1e-9
+    ).astype(int)
 
 
 def _word_rate(one: Fitted, store: Store, tr: float, n_times: int) -> np.ndarray:
-    counts = files.read_arrays(store.root / one.record["SharedFiles"]["nuisance"], "counts")["counts"][:, 0]
+    counts = files.read_arrays(store.root / one.record["SharedFiles"]["nuisance"], "counts")[
+        "counts"
+    ][:, 0]
     return np.bincount(_story_times(one, np.arange(len(counts)), tr), counts, n_times)[:n_times]
 
 
@@ -105,14 +114,18 @@ class _TimingCheck:
         self._rate = np.where(np.isfinite(group).any(axis=1), word_rate, np.nan)[:, None]
         response = timing.cross_correlation(group[:, self._shared], self._rate)
         strength = timing.response_strength(response)
-        lags = np.arange(max(1, round(RESPONSE_SECONDS[0] / tr)), max(2, round(RESPONSE_SECONDS[1] / tr)) + 1)
+        lags = np.arange(
+            max(1, round(RESPONSE_SECONDS[0] / tr)), max(2, round(RESPONSE_SECONDS[1] / tr)) + 1
+        )
         peak = lags[strength[lags].argmax()]
         self._pattern = response[peak].clip(0)
         self.warning = None
         if (share := np.mean(strength >= strength[peak])) > MISMATCH_SHARE:
-            self.warning = (f"The transcript seems not to match: {share:.0%} of its circular shifts follow "
-                            "the brain as well as its word rate does 1 to 9 s later. Check the "
-                            "transcript and the onsets.")
+            self.warning = (
+                f"The transcript seems not to match: {share:.0%} of its circular shifts follow "
+                "the brain as well as its word rate does 1 to 9 s later. Check the "
+                "transcript and the onsets."
+            )
 
     def of_run(self, series: np.ndarray, others: np.ndarray) -> dict[str, object]:
         own = series[:, self._shared]
@@ -124,5 +137,9 @@ class _TimingCheck:
             flag = "unlike the others"
         elif abs(seconds) > TOLERATED_LAG_SECONDS:
             flag = f"{abs(seconds):g} s {'early' if lag < 0 else 'late'}"
-        return {"lag_others": seconds, "r_others": float(with_others[lag]),
-                "lag_words": timing.best_lag(with_words, self._farthest) * self._tr, "flag": flag}
+        return {
+            "lag_others": seconds,
+            "r_others": float(with_others[lag]),
+            "lag_words": timing.best_lag(with_words, self._farthest) * self._tr,
+            "flag": flag,
+        }

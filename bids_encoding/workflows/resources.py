@@ -32,7 +32,9 @@ def available_memory(settings: Settings) -> int:
     with suppress(KeyError, ValueError):
         limits.append(int(os.environ["SLURM_MEM_PER_NODE"]) * 2**20)
     with suppress(KeyError, ValueError):
-        limits.append(int(os.environ["SLURM_MEM_PER_CPU"]) * int(os.environ["SLURM_CPUS_ON_NODE"]) * 2**20)
+        limits.append(
+            int(os.environ["SLURM_MEM_PER_CPU"]) * int(os.environ["SLURM_CPUS_ON_NODE"]) * 2**20
+        )
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
@@ -47,8 +49,10 @@ def find_machine(settings: Settings) -> Machine:
 
     device = resolve_device(settings.device)
     if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
-        raise UsageError(f"--device {device}: torch {torch.__version__} sees "
-                         f"{torch.cuda.device_count()} GPUs. Use --device cpu, or a CUDA build.")
+        raise UsageError(
+            f"--device {device}: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} GPUs. Use --device cpu, or a CUDA build."
+        )
     return Machine(available_threads(settings), device)
 
 
@@ -57,13 +61,19 @@ def shared_bytes(n_rows: int, settings: Settings) -> int:
     n_train = n_rows * (1 - 1 / settings.folds)
     operators = 1.7 * settings.candidates * n_train**2 * 2 / 9 * 4 * (settings.estimator == "paper")
     kernels = 4 * 8 * 3.5 * n_rows**2
-    features = n_rows * TYPICAL_COLUMNS * 4 * (4 + 5 * settings.folds * ("heads" in settings.analyses))
+    features = (
+        n_rows * TYPICAL_COLUMNS * 4 * (4 + 5 * settings.folds * ("heads" in settings.analyses))
+    )
     return int(LIBRARY_BYTES + operators + kernels + features)
 
 
 def subject_bytes(n_rows: int, n_targets: int, settings: Settings) -> int:
     """Estimate the memory that each subject adds to a fit."""
-    per_value = 18 + 14 * settings.folds * ("heads" in settings.analyses) / 2 + 8 * ("layers" in settings.analyses)
+    per_value = (
+        18
+        + 14 * settings.folds * ("heads" in settings.analyses) / 2
+        + 8 * ("layers" in settings.analyses)
+    )
     return int(n_targets * (n_rows * per_value + 12 * settings.candidates + 2000))
 
 
@@ -71,13 +81,22 @@ def count_fits(settings: Settings) -> int:
     """Estimate the number of fits for each subject, with a model of 12 layers."""
     by_analysis = {"heads": 3, "layers": 16, "dependencies": 30, "controls": 6}
     extra = sum(by_analysis.get(name, 0) for name in settings.analyses)
-    return len(settings.feature_sets) * (1 + settings.null_shifts) + extra + 1 + len(settings.partition)
+    return (
+        len(settings.feature_sets) * (1 + settings.null_shifts)
+        + extra
+        + 1
+        + len(settings.partition)
+    )
 
 
 def fit_seconds(n_rows: int, n_targets: int, settings: Settings) -> float:
     """Estimate the time of all fits of one design on one thread, for all its targets."""
     n_train = n_rows * (1 - 1 / settings.folds)
-    per_fold = settings.candidates * n_train**2 * (8 * n_train + n_targets * (settings.estimator == "paper"))
+    per_fold = (
+        settings.candidates
+        * n_train**2
+        * (8 * n_train + n_targets * (settings.estimator == "paper"))
+    )
     return count_fits(settings) * settings.folds * per_fold / FLOPS_PER_THREAD
 
 

@@ -47,8 +47,10 @@ class Runner:
             logger.info("Computing on %s", self._tools.machine.device)
         for name, path in settings.feature_files.items():
             if len(labels) > 1 and "{story}" not in path:
-                raise UsageError(f"--feature-file {name} is one file, and {len(labels)} stories are "
-                                 "selected. Put {story} in its path, or select one with --task-id.")
+                raise UsageError(
+                    f"--feature-file {name} is one file, and {len(labels)} stories are "
+                    "selected. Put {story} in its path, or select one with --task-id."
+                )
         for story, listenings in self._by_story().items():
             own = [product for product in self._products() if product.name.startswith("user")]
             story.provenance(product for product in self._products() if product not in own)
@@ -74,9 +76,13 @@ class Runner:
         self._delete_outdated(members)
         cohorts = defaultdict(list)
         for member in members:
-            cohorts[tuple((self._story(one), one.volumes.tobytes()) for one in member)].append(member)
+            cohorts[tuple((self._story(one), one.volumes.tobytes()) for one in member)].append(
+                member
+            )
         for cohort in cohorts.values():
-            unfinished = [m for m in cohort if not all(self._is_finished(step, m) for step in self._steps)]
+            unfinished = [
+                m for m in cohort if not all(self._is_finished(step, m) for step in self._steps)
+            ]
             for batch in self._batches(unfinished):
                 with self._plan.guard(*(one.run for member in batch for one in member)):
                     self._fit_batch(batch)
@@ -89,7 +95,12 @@ class Runner:
         for step in self._steps:
             cohort.members = [member for member in batch if not self._is_finished(step, member)]
             if cohort.members:
-                logger.info("%s: fitting %s, n = %d", "+".join(s.label for s in stories), step.name, len(cohort.members))
+                logger.info(
+                    "%s: fitting %s, n = %d",
+                    "+".join(s.label for s in stories),
+                    step.name,
+                    len(cohort.members),
+                )
                 places = [(member, one) for member in cohort.members for one in member]
                 for (member, listening), result in zip(places, step.work(cohort), strict=True):
                     self._save(step, member, listening, result)
@@ -119,12 +130,16 @@ class Runner:
         groups = defaultdict(list)
         for listening in self._plan.usable:
             shared = pick(self._entities(listening), ("sub", *SPACE_ENTITIES))
-            groups[digest(shared) if self._settings.across_stories else id(listening)].append(listening)
+            groups[digest(shared) if self._settings.across_stories else id(listening)].append(
+                listening
+            )
         members = [tuple(sorted(group, key=lambda one: one.story)) for group in groups.values()]
         people = {member[0].run.entities["sub"] for member in members}
         if self._settings.estimator == "pooled" and len(people) == 1:
-            raise UsageError("--estimator pooled learns from the other selected participants, and only "
-                             f"sub-{people.pop()} is selected. Select them all in one job.")
+            raise UsageError(
+                "--estimator pooled learns from the other selected participants, and only "
+                f"sub-{people.pop()} is selected. Select them all in one job."
+            )
         for member in members:
             with self._plan.guard(*(listening.run for listening in member)):
                 self._require_company(member)
@@ -133,13 +148,17 @@ class Runner:
     def _require_company(self, member: "Member") -> None:
         name, story = member[0].run.name, member[0].story
         if self._settings.across_stories and len({one.story for one in member}) < 2:
-            raise DataError(f"{name}: --across-stories holds out whole stories, and this person has "
-                            f"only {story}. Select more of their runs, or drop the option.")
+            raise DataError(
+                f"{name}: --across-stories holds out whole stories, and this person has "
+                f"only {story}. Select more of their runs, or drop the option."
+            )
         if len({one.timeline.tr for one in [*member, *self._pool(member[0])]}) > 1:
             raise DataError(f"{name} cannot share a model with runs of another TR. Select one TR.")
         if len({one.run.entities["sub"] for one in self._pool(member[0])}) == 1:
-            raise DataError(f"{name}: --estimator pooled needs others who heard {story}, and none is "
-                            "selected. Select some, or exclude the run.")
+            raise DataError(
+                f"{name}: --estimator pooled needs others who heard {story}, and none is "
+                "selected. Select some, or exclude the run."
+            )
 
     def _pool(self, listening: Listening) -> list[Listening]:
         if self._settings.estimator != "pooled":
@@ -153,8 +172,10 @@ class Runner:
         n_rows = sum(len(listening.volumes) for listening in members[0])
         n_targets = max(one.scan.n_parcels for member in members for one in member if one.scan)
         pooled = len(self._pool(members[0][0])) * n_rows * n_targets * 4
-        return (resources.shared_bytes(n_rows, self._settings) + pooled,
-                resources.subject_bytes(n_rows, n_targets, self._settings))
+        return (
+            resources.shared_bytes(n_rows, self._settings) + pooled,
+            resources.subject_bytes(n_rows, n_targets, self._settings),
+        )
 
     def _check_memory(self, members: Sequence["Member"]) -> None:
         allowed = resources.available_memory(self._settings)
@@ -163,7 +184,8 @@ class Runner:
                 raise UsageError(
                     f"Fitting {member[0].run.name} needs about {needed / resources.GIB:.1f} GB of memory, "
                     f"and --mem allows {allowed / resources.GIB:.1f} GB. Give the job more, or use "
-                    "fewer parcels, a shorter --span or --analyses none.")
+                    "fewer parcels, a shorter --span or --analyses none."
+                )
 
     def _batches(self, members: Sequence["Member"]) -> Iterator[Sequence["Member"]]:
         if members:
@@ -182,7 +204,11 @@ class Runner:
         """Return the records of the listening's run in its space and atlas."""
         keys = (*RUN_ENTITIES, *SPACE_ENTITIES)
         own = pick(self._entities(listening), keys)
-        return [record for record in self._store.records(own["sub"]) if pick(record.entities, keys) == own]
+        return [
+            record
+            for record in self._store.records(own["sub"])
+            if pick(record.entities, keys) == own
+        ]
 
     def _clashes(self, listening: Listening) -> Iterator[tuple[Record, str]]:
         """Yield stored results that were made with other settings, and one that differs."""
@@ -193,34 +219,47 @@ class Runner:
         for record in self._stored(listening):
             if record.entities.get("model", entities["model"]) == entities["model"]:
                 stored = record["Settings"]
-                for name in [name for name in wanted if stored.get(name, wanted[name]) != wanted[name]][:1]:
+                for name in [
+                    name for name in wanted if stored.get(name, wanted[name]) != wanted[name]
+                ][:1]:
                     label = flag(name) if " " not in name else f"the {name}"
                     yield record, f"{label} {stored[name]}, not {wanted[name]}"
 
     def _check_stored_settings(self) -> None:
         for listening in [] if self._settings.overwrite else self._plan.usable:
             for record, difference in self._clashes(listening):
-                raise OutputError(f"{record.path} was made with other settings: {difference}. Use "
-                                  "another OUTPUT_DIR, or replace those results with --overwrite.")
+                raise OutputError(
+                    f"{record.path} was made with other settings: {difference}. Use "
+                    "another OUTPUT_DIR, or replace those results with --overwrite."
+                )
 
     def _inputs(self, listening: Listening) -> dict[str, Any]:
         timeline = listening.timeline
-        return {"Series": listening.series["SeriesDigest"] if listening.series else None,
-                "Transcript": timeline.transcript.digest, "Offset": listening.presentation.offset,
-                "RepetitionTime": timeline.tr}
+        return {
+            "Series": listening.series["SeriesDigest"] if listening.series else None,
+            "Transcript": timeline.transcript.digest,
+            "Offset": listening.presentation.offset,
+            "RepetitionTime": timeline.tr,
+        }
 
     def _delete_outdated(self, members: Sequence["Member"]) -> None:
         """Delete results of inputs that have changed and, with --overwrite, of other settings."""
         listenings = [listening for member in members for listening in member]
         current = {(one.run.name, one.story): self._inputs(one) for one in listenings}
         for listening in listenings:
-            outdated = [record for record in self._stored(listening) if "stim" in record.entities
-                        and record["Inputs"] != current.get((listening.run.name, record.entities["stim"]))]
+            outdated = [
+                record
+                for record in self._stored(listening)
+                if "stim" in record.entities
+                and record["Inputs"] != current.get((listening.run.name, record.entities["stim"]))
+            ]
             if self._settings.overwrite:
                 outdated += [record for record, _ in self._clashes(listening)]
             if outdated:
-                logger.info("%s: its inputs or settings have changed, so its old results are "
-                            "deleted.", listening.run.name)
+                logger.info(
+                    "%s: its inputs or settings have changed, so its old results are deleted.",
+                    listening.run.name,
+                )
             for record in outdated:
                 record.delete()
 
@@ -236,21 +275,34 @@ class Runner:
             "SharedFiles": {product.name: story.file_name(product) for product in products},
         }
         if listening.presentation.transcript is None:
-            provenance["Versions"][f"transcript of {listening.story}"] = listening.timeline.transcript.digest
-        company = [(self._inputs(one), [self._story(one).file_name(product) for product in products])
-                   for one in [*member, *self._pool(listening)]]
+            provenance["Versions"][f"transcript of {listening.story}"] = (
+                listening.timeline.transcript.digest
+            )
+        company = [
+            (self._inputs(one), [self._story(one).file_name(product) for product in products])
+            for one in [*member, *self._pool(listening)]
+        ]
         return provenance | {"Fingerprint": digest(FORMAT_VERSION, provenance, company)}
 
     def _is_finished(self, step: Step, member: "Member") -> bool:
-        return all(self._store.finished(self._entities(one) | {"desc": step.name}, "statmap",
-                                        self._provenance(step, member, one)["Fingerprint"]) for one in member)
+        return all(
+            self._store.finished(
+                self._entities(one) | {"desc": step.name},
+                "statmap",
+                self._provenance(step, member, one)["Fingerprint"],
+            )
+            for one in member
+        )
 
     def _save(self, step: Step, member: "Member", listening: Listening, result: Result) -> None:
         provenance = self._provenance(step, member, listening)
         provenance["SharedFiles"] |= result.shared_files
         datasets = {"raw": self._settings.bids_dir.absolute(), "": self._store.root.absolute()}
-        sources = [listening.run.events, listening.timeline.transcript.path,
-                   *(one.series.require("timeseries") for one in member if one.series),
-                   *(self._store.root / name for name in provenance["SharedFiles"].values())]
+        sources = [
+            listening.run.events,
+            listening.timeline.transcript.path,
+            *(one.series.require("timeseries") for one in member if one.series),
+            *(self._store.root / name for name in provenance["SharedFiles"].values()),
+        ]
         provenance["Sources"] = [source_uri(path, datasets) for path in dict.fromkeys(sources)]
         self._store.save(self._entities(listening), result.outputs, provenance)

@@ -47,10 +47,20 @@ class Sample:
     """A person is one unit: their runs and stories are averaged before anything else."""
 
     def __init__(
-        self, study: Study, fitted: Sequence[Fitted], parcels: Parcels,
-        reliability: Mapping[str, Reliability], settings: Settings, machine: Machine,
+        self,
+        study: Study,
+        fitted: Sequence[Fitted],
+        parcels: Parcels,
+        reliability: Mapping[str, Reliability],
+        settings: Settings,
+        machine: Machine,
     ) -> None:
-        self.study, self.fitted, self.parcels, self.reliability = study, fitted, parcels, reliability
+        self.study, self.fitted, self.parcels, self.reliability = (
+            study,
+            fitted,
+            parcels,
+            reliability,
+        )
         self.settings, self.machine, self.store = settings, machine, Store(settings.output_dir)
         self.seed: int = study.settings["random_seed"]
         self.independent = study.settings["estimator"] != "pooled"
@@ -73,7 +83,10 @@ class Sample:
 
     def shared_files(self, step: str, product: str) -> list[Path]:
         """Return each story's file of a product that a step used."""
-        return [self.store.root / record["SharedFiles"][product] for _, record in sorted(self.records(step).items())]
+        return [
+            self.store.root / record["SharedFiles"][product]
+            for _, record in sorted(self.records(step).items())
+        ]
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -84,12 +97,26 @@ class Sample:
     def ceilings(self, step: str | None = None, kind: str = "ceiling") -> np.ndarray:
         """Return [person, parcel] Fisher ceilings or ISC, over the runs that have a step."""
         absent = np.full(len(self.parcels.names), np.nan, np.float32)
-        return np.array([
-            mean(fisher(np.array([absent, *(
-                getattr(self.reliability[one.story], kind)[one] for one in runs
-                if one.story in self.reliability and (step is None or step in one.steps)
-            )]))) for runs in self.runs_of.values()
-        ])
+        return np.array(
+            [
+                mean(
+                    fisher(
+                        np.array(
+                            [
+                                absent,
+                                *(
+                                    getattr(self.reliability[one.story], kind)[one]
+                                    for one in runs
+                                    if one.story in self.reliability
+                                    and (step is None or step in one.steps)
+                                ),
+                            ]
+                        )
+                    )
+                )
+                for runs in self.runs_of.values()
+            ]
+        )
 
     @cached_property
     def reliable(self) -> np.ndarray:
@@ -101,12 +128,18 @@ class Sample:
         """The ROIs or, where there are none, one region of the parcels with reliable ISC."""
         if self.parcels.regions:
             return self.parcels.regions
-        cause = "No parcel lies in a language region" if self.parcels.located else "The parcels have no positions"
+        cause = (
+            "No parcel lies in a language region"
+            if self.parcels.located
+            else "The parcels have no positions"
+        )
         if not self.reliable.any():
             self.notes.append(f"{cause}, and none has reliable ISC. Name regions with --rois.")
             return []
-        self.notes.append(f"{cause}, so there are no ROIs. The PCA and the regional results use the "
-                          f"{self.reliable.sum()} parcels with reliable ISC, named {RELIABLE}.")
+        self.notes.append(
+            f"{cause}, so there are no ROIs. The PCA and the regional results use the "
+            f"{self.reliable.sum()} parcels with reliable ISC, named {RELIABLE}."
+        )
         return [Region("both", RELIABLE, np.flatnonzero(self.reliable))]
 
     @property
@@ -121,8 +154,12 @@ class Sample:
         """Return the columns that name each region."""
         if not self.regions:
             raise UnsupportedError("there is no ROI and no parcel with reliable ISC")
-        return pd.DataFrame([{"hemisphere": r.hemisphere, "roi": r.name, "n_parcels": len(r.parcels)}
-                             for r in self.regions])
+        return pd.DataFrame(
+            [
+                {"hemisphere": r.hemisphere, "roi": r.name, "n_parcels": len(r.parcels)}
+                for r in self.regions
+            ]
+        )
 
     def in_regions(self, values: np.ndarray) -> np.ndarray:
         """Average [parcel, ...] values to [region, ...]."""
@@ -143,10 +180,14 @@ class Sample:
                 total.add(scores)
                 by_region.append(self.in_regions(scores))
                 by_parcel.append(scores[:, [columns.index(name) for name in keep]])
-            self._gathered[step, suffix] = Gathered(columns, total.value, np.array(by_region), np.array(by_parcel))
+            self._gathered[step, suffix] = Gathered(
+                columns, total.value, np.array(by_region), np.array(by_parcel)
+            )
             lacking = [one.run for one in self.fitted if step not in one.steps]
             if lacking and suffix == "statmap":
-                self.notes.append(f"{len(lacking)} of {len(self.fitted)} runs lack '{step}', such as {lacking[0]}.")
+                self.notes.append(
+                    f"{len(lacking)} of {len(self.fitted)} runs lack '{step}', such as {lacking[0]}."
+                )
         return self._gathered[step, suffix]
 
     def each_person(self, step: str, suffix: str, n_columns: int) -> Iterator[np.ndarray]:
@@ -156,7 +197,9 @@ class Sample:
             tables = [np.full((len(self.parcels.names), n_columns), np.nan)]
             for one in runs:
                 if step in one.steps:
-                    names, _, values = files.read_matrix(one.steps[step].require(suffix), labelled=True)
+                    names, _, values = files.read_matrix(
+                        one.steps[step].require(suffix), labelled=True
+                    )
                     tables.append(fisher(self.parcels.arrange(names, values).astype(np.float64)))
             return mean(np.array(tables))
 

@@ -34,7 +34,6 @@ from bids_encoding.reading.text import require_file
 from bids_encoding.settings import SERIES_SETTINGS, Settings
 
 
-
 @dataclass(frozen=True)
 class Scan:
     """A run whose recording has been checked.
@@ -69,19 +68,29 @@ class Scanner:
         """Find every fault that shows without reading all the data. A finished run has none."""
         scan = self._identify(run, recording, tr)
         if record := self.finished(scan):
-            return replace(scan, n_volumes=record["NumberOfVolumes"], n_parcels=record["NumberOfParcels"])
+            return replace(
+                scan, n_volumes=record["NumberOfVolumes"], n_parcels=record["NumberOfParcels"]
+            )
         if recording.is_table:
             table = open_parcel_table(recording.paths[0])
             n_volumes, n_parcels = len(table.lines), len(table.header)
         else:
             bold = open_bold(recording.paths)
             if bold.tr is not None and abs(bold.tr - tr) > 1e-3:
-                raise DataError(f"{bold.path} has a TR of {bold.tr:g} s in its header, and its sidecar "
-                                f"a RepetitionTime of {tr:g} s. Correct the one that is wrong.")
+                raise DataError(
+                    f"{bold.path} has a TR of {bold.tr:g} s in its header, and its sidecar "
+                    f"a RepetitionTime of {tr:g} s. Correct the one that is wrong."
+                )
             atlas, _ = self._place(scan, bold.grid)
             mask = self._mask(recording, bold)
             n_volumes = bold.n_volumes
-            n_parcels = len(atlas.names) if atlas.names else int(mask.sum()) if mask is not None else bold.grid.size
+            n_parcels = (
+                len(atlas.names)
+                if atlas.names
+                else int(mask.sum())
+                if mask is not None
+                else bold.grid.size
+            )
         if recording.outliers:
             n_volumes = len(read_outliers(recording.outliers))
         n_volumes += self._settings.dummy_scans * recording.is_denoised
@@ -90,8 +99,9 @@ class Scanner:
 
     def finished(self, scan: Scan) -> Record | None:
         """Return the record of the scan's series, if they are stored and up to date."""
-        return self._store.finished({**scan.entities, "desc": "denoised"}, "timeseries",
-                                    scan.provenance["Fingerprint"])
+        return self._store.finished(
+            {**scan.entities, "desc": "denoised"}, "timeseries", scan.provenance["Fingerprint"]
+        )
 
     def make_series(self, scan: Scan) -> Record:
         """Parcellate, denoise and store a run."""
@@ -103,7 +113,9 @@ class Scanner:
             series = restore_censored(series, recording.outliers)
         values = series.values
         if recording.is_denoised and self._settings.dummy_scans:
-            values = np.pad(values, [(self._settings.dummy_scans, 0), (0, 0)], constant_values=np.nan)
+            values = np.pad(
+                values, [(self._settings.dummy_scans, 0), (0, 0)], constant_values=np.nan
+            )
         confounds = self._confounds(recording, len(values))
         if confounds:
             if not recording.is_denoised and self._settings.confounds != "none":
@@ -112,39 +124,57 @@ class Scanner:
         values = values.astype(np.float32, copy=False)
         present = np.isfinite(values)
         if not present.any():
-            raise DataError(f"{recording.paths[0]} gives no parcel a series: each is constant or less "
-                            "than half covered. Check that the atlas is in the data's space.")
+            raise DataError(
+                f"{recording.paths[0]} gives no parcel a series: each is constant or less "
+                "than half covered. Check that the atlas is in the data's space."
+            )
 
         names = [files.as_text(name) for name in series.names]
-        outputs = [series_output(names, values),
-                   Output("parcels", "coverage", parcel_table(names, ["coverage"], series.coverage[None]),
-                          "How much of each parcel has data.")]
+        outputs = [
+            series_output(names, values),
+            Output(
+                "parcels",
+                "coverage",
+                parcel_table(names, ["coverage"], series.coverage[None]),
+                "How much of each parcel has data.",
+            ),
+        ]
         motion = confounds.displacement[np.isfinite(confounds.displacement)] if confounds else []
         if confounds and len(motion):
-            table = pd.DataFrame({"framewise_displacement": confounds.displacement}, dtype=np.float32)
+            table = pd.DataFrame(
+                {"framewise_displacement": confounds.displacement}, dtype=np.float32
+            )
             outputs.append(Output("head", "motion", table, "Head motion in every volume."))
-        return self._store.save(scan.entities, outputs, {
-            **scan.provenance,
-            "SeriesDigest": digest(names, values),
-            "NumberOfVolumes": len(values),
-            "NumberOfParcels": len(names),
-            "ParcelsPresent": int(present.any(axis=0).sum()),
-            "CensoredVolumes": to_ranges(np.flatnonzero(~present.any(axis=1))),
-            "MeanFramewiseDisplacement": float(np.mean(motion)) if len(motion) else None,
-            "AlreadyDenoised": recording.is_denoised,
-            "Confounds": confounds.names if confounds else [],
-            "SharedFiles": {"atlas": self._store_atlas(scan, atlas)} if atlas else {},
-        })
+        return self._store.save(
+            scan.entities,
+            outputs,
+            {
+                **scan.provenance,
+                "SeriesDigest": digest(names, values),
+                "NumberOfVolumes": len(values),
+                "NumberOfParcels": len(names),
+                "ParcelsPresent": int(present.any(axis=0).sum()),
+                "CensoredVolumes": to_ranges(np.flatnonzero(~present.any(axis=1))),
+                "MeanFramewiseDisplacement": float(np.mean(motion)) if len(motion) else None,
+                "AlreadyDenoised": recording.is_denoised,
+                "Confounds": confounds.names if confounds else [],
+                "SharedFiles": {"atlas": self._store_atlas(scan, atlas)} if atlas else {},
+            },
+        )
 
     def _identify(self, run: Run, recording: Recording, tr: float) -> Scan:
         settings, own = self._settings, pick(recording.files[0].entities, SPACE_ENTITIES)
         atlas = None
         if not recording.is_table or settings.atlas not in (None, own.get("atlas"), own.get("seg")):
             if recording.space not in self._choices:
-                self._choices[recording.space] = choose_atlas(settings.atlas or DEFAULT_ATLAS, recording.space)
+                self._choices[recording.space] = choose_atlas(
+                    settings.atlas or DEFAULT_ATLAS, recording.space
+                )
             atlas = self._choices[recording.space]
             if recording.is_table and not atlas.files:
-                raise UsageError(f"--atlas none needs images, and {run.name} has parcel tables only.")
+                raise UsageError(
+                    f"--atlas none needs images, and {run.name} has parcel tables only."
+                )
         if atlas and not recording.is_table:
             own = pick(own, ("space",)) | dict(atlas.entities)
 
@@ -162,8 +192,11 @@ class Scanner:
             "Versions": {"atlas": atlas.hashes if atlas else {}},
         }
         provenance["Fingerprint"] = digest(
-            FORMAT_VERSION, provenance, [file_stamp(path) for path in images],
-            [file_digest(path) for path in tables + sidecars])
+            FORMAT_VERSION,
+            provenance,
+            [file_stamp(path) for path in images],
+            [file_digest(path) for path in tables + sidecars],
+        )
         return Scan(run, recording, {**run.entities, **own}, atlas, provenance)
 
     def _parcellate(self, scan: Scan) -> tuple[Parcellated, Atlas | None]:
@@ -174,8 +207,10 @@ class Scanner:
                 return series, None
             atlas = self._read(scan)
             if not len(atlas.with_names(series.names).elements):
-                raise DataError(f"{scan.atlas.files[0]} has none of the parcels of "
-                                f"{scan.recording.paths[0]}. Give the atlas that made the table.")
+                raise DataError(
+                    f"{scan.atlas.files[0]} has none of the parcels of "
+                    f"{scan.recording.paths[0]}. Give the atlas that made the table."
+                )
             return series, atlas
         bold = open_bold(scan.recording.paths)
         placed, visible = self._place(scan, bold.grid)
@@ -195,7 +230,10 @@ class Scanner:
         key = (paths, digest(*grid.to_arrays().values()))
         with self._lock:
             if key not in self._placed and not paths:
-                self._placed[key] = Atlas.of_elements(grid, in_mni=is_mni(scan.recording.space)), 1.0
+                self._placed[key] = (
+                    Atlas.of_elements(grid, in_mni=is_mni(scan.recording.space)),
+                    1.0,
+                )
             if key not in self._placed:
                 atlas, names = self._read(scan), f"{scan.recording.paths[0]} and {paths[0]}"
                 try:
@@ -231,15 +269,23 @@ class Scanner:
         if path is None and (strategy != "none" or settings.censor):
             raise MissingInputError(
                 f"{recording.paths[0]} has no *_desc-confounds_timeseries.tsv or *_regressors.tsv "
-                "with its entities in any derivative. Add it, or use --confounds none without --censor.")
-        confounds = read_confounds(path, strategy, settings.censor, settings.scratch) if path else None
+                "with its entities in any derivative. Add it, or use --confounds none without --censor."
+            )
+        confounds = (
+            read_confounds(path, strategy, settings.censor, settings.scratch) if path else None
+        )
         expected = len(confounds.kept) if confounds else n_volumes
         if not confounds and recording.raw and recording.is_denoised:
             path, expected = recording.raw, open_bold([recording.raw]).n_volumes
         if expected != n_volumes:
             cut = expected - n_volumes + settings.dummy_scans
-            remedy = (f"If {cut} were cut from its start, pass --dummy-scans {cut}."
-                      if recording.is_denoised and cut >= 0 else "Take both from one preprocessing run.")
-            raise DataError(f"{path} has {expected} volumes and {recording.paths[0].name} has "
-                            f"{n_volumes}. {remedy}")
+            remedy = (
+                f"If {cut} were cut from its start, pass --dummy-scans {cut}."
+                if recording.is_denoised and cut >= 0
+                else "Take both from one preprocessing run."
+            )
+            raise DataError(
+                f"{path} has {expected} volumes and {recording.paths[0].name} has "
+                f"{n_volumes}. {remedy}"
+            )
         return confounds

@@ -69,8 +69,15 @@ class Story:
     def file_name(self, product: Product) -> str:
         """Return the name under which a product is stored."""
         timeline, (settings, versions) = self.timeline, self.provenance([product])
-        key = digest(FORMAT_VERSION, timeline.transcript.digest, timeline.tr, timeline.phase,
-                     timeline.start_time, settings, versions)
+        key = digest(
+            FORMAT_VERSION,
+            timeline.transcript.digest,
+            timeline.tr,
+            timeline.phase,
+            timeline.start_time,
+            settings,
+            versions,
+        )
         entities = {"stim": self.label, "desc": key}
         if "language_model" in versions:
             entities["model"] = model_label(self.settings.language_model)
@@ -92,19 +99,23 @@ class Story:
             if not files.is_archive(target):
                 files.copy(source, target)
         settings, versions = self.provenance([product])
-        files.write_json(path.with_suffix(".json"), {
-            "Description": product.compute.__doc__,
-            "RepetitionTime": self.timeline.tr,
-            "Phase": self.timeline.phase,
-            "Settings": settings,
-            "Versions": {"transcript": self.timeline.transcript.digest, **versions},
-        })
+        files.write_json(
+            path.with_suffix(".json"),
+            {
+                "Description": product.compute.__doc__,
+                "RepetitionTime": self.timeline.tr,
+                "Phase": self.timeline.phase,
+                "Settings": settings,
+                "Versions": {"transcript": self.timeline.transcript.digest, **versions},
+            },
+        )
 
     def __getitem__(self, product: Product) -> Arrays:
         if product.name not in self._arrays:
             self.prepare(product)
             self._arrays[product.name] = (
-                files.read_arrays(self._store.root / self.file_name(product)) if self._store
+                files.read_arrays(self._store.root / self.file_name(product))
+                if self._store
                 else product.compute(self)
             )
         return self._arrays[product.name]

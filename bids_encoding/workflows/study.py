@@ -77,12 +77,20 @@ def load_studies(store: Store, settings: Settings) -> list[Study]:
     by_study = defaultdict(list)
     for one in load_fitted(store.records()):
         wanted = "language_model" not in settings.model_fields_set or (
-            one.entities["model"] == model_label(settings.language_model))
-        if wanted and is_selected(one.entities, settings) and one.entities not in exclusions and one.run not in left_out:
+            one.entities["model"] == model_label(settings.language_model)
+        )
+        if (
+            wanted
+            and is_selected(one.entities, settings)
+            and one.entities not in exclusions
+            and one.run not in left_out
+        ):
             by_study[tuple(pick(one.entities, (*SPACE_ENTITIES, "model")).items())].append(one)
     if not by_study:
-        raise NothingSelectedError(f"{store.root} has no participant results that match the selection. "
-                                   "Run the participant level first.")
+        raise NothingSelectedError(
+            f"{store.root} has no participant results that match the selection. "
+            "Run the participant level first."
+        )
     return [_study(dict(entities), fitted, settings) for entities, fitted in by_study.items()]
 
 
@@ -93,10 +101,14 @@ def load_fitted(records: Sequence[Record]) -> Iterator[Fitted]:
     steps: dict[tuple[str, str, str], dict[str, Record]] = defaultdict(dict)
     for record in records:
         if "stim" in (entities := record.entities):
-            steps[join_entities(pick(entities, keys)), entities["stim"], entities["model"]][entities["desc"]] = record
+            steps[join_entities(pick(entities, keys)), entities["stim"], entities["model"]][
+                entities["desc"]
+            ] = record
     for (run, _, _), own in steps.items():
         if run not in series:
-            raise DataError(f"The results of {run} lack its series. Run its participant level again.")
+            raise DataError(
+                f"The results of {run} lack its series. Run its participant level again."
+            )
         yield Fitted(series[run], own)
 
 
@@ -105,10 +117,15 @@ def _study(entities: dict[str, str], fitted: list[Fitted], settings: Settings) -
     origins: dict[tuple[str, str], Path] = {}
     for one in fitted:
         for record in (one.series, *one.steps.values()):
-            stale = record is not one.series and record["Inputs"]["Series"] != one.series["SeriesDigest"]
+            stale = (
+                record is not one.series
+                and record["Inputs"]["Series"] != one.series["SeriesDigest"]
+            )
             if stale or not record.is_whole:
-                raise DataError(f"The result {record.path} is out of date or incomplete. Run the "
-                                f"participant level again for sub-{one.person}.")
+                raise DataError(
+                    f"The result {record.path} is out of date or incomplete. Run the "
+                    f"participant level again for sub-{one.person}."
+                )
             for kind, known in merged.items():
                 for name, value in record[kind].items():
                     origin = origins.setdefault((kind, name), record.path)
@@ -116,10 +133,15 @@ def _study(entities: dict[str, str], fitted: list[Fitted], settings: Settings) -
                         raise DataError(
                             f"Results made with different settings or inputs cannot be mixed: {name} is "
                             f"{known[name]} in {origin}, and {value} in {record.path}. Run the "
-                            "participant level again for the odd ones, with --overwrite.")
-    for name, value in settings.recorded(settings.model_fields_set & set(merged["Settings"])).items():
+                            "participant level again for the odd ones, with --overwrite."
+                        )
+    for name, value in settings.recorded(
+        settings.model_fields_set & set(merged["Settings"])
+    ).items():
         if value != merged["Settings"][name]:
-            raise UsageError(f"{flag(name)} is {value}, but the results were made with "
-                             f"{merged['Settings'][name]}. The group level takes its settings from "
-                             "them, so leave the option out.")
+            raise UsageError(
+                f"{flag(name)} is {value}, but the results were made with "
+                f"{merged['Settings'][name]}. The group level takes its settings from "
+                "them, so leave the option out."
+            )
     return Study(entities, fitted, merged["Settings"], merged["Versions"])

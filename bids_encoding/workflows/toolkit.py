@@ -55,11 +55,18 @@ class Toolkit:
         if untrained_seed not in self._models:
             from bids_encoding.features.language_model import LanguageModel
 
-            logger.info("Loading %s%s", self.source.name, "" if untrained_seed is None else ", untrained")
+            logger.info(
+                "Loading %s%s", self.source.name, "" if untrained_seed is None else ", untrained"
+            )
             self._models.clear()
             self._models[untrained_seed] = LanguageModel(
-                self.source, self.machine, layers=self.settings.layers, precision=self.settings.precision,
-                trust_remote_code=self.settings.trust_remote_code, untrained_seed=untrained_seed)
+                self.source,
+                self.machine,
+                layers=self.settings.layers,
+                precision=self.settings.precision,
+                trust_remote_code=self.settings.trust_remote_code,
+                untrained_seed=untrained_seed,
+            )
         return self._models[untrained_seed]
 
     def digest(self, path: Path) -> str:

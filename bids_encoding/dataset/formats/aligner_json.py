@@ -13,15 +13,18 @@ def read_aligner_json(path: Path) -> list[Word]:
     """Read the words at the top level, or those of every segment."""
     content = read_json(path)
     try:
-        entries = content.get("words") or content.get("word_segments") or [
-            entry for segment in content["segments"] for entry in segment["words"]
-        ]
+        entries = (
+            content.get("words")
+            or content.get("word_segments")
+            or [entry for segment in content["segments"] for entry in segment["words"]]
+        )
         # Gentle also lists sounds that it heard and the text does not have.
         return [_word(e) for e in entries if e.get("case") != "not-found-in-transcript"]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(
             f"{path} does not list words as Gentle or Whisper do ({type(error).__name__}: {error})."
-            " Whisper needs --word_timestamps True.") from None
+            " Whisper needs --word_timestamps True."
+        ) from None
 
 
 def _word(entry: dict[str, Any]) -> Word:

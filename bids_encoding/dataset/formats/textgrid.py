@@ -24,15 +24,18 @@ def read_textgrid(path: Path) -> list[Word]:
             for tier in _interval_tiers(text)
         }
     except (PraatioException, ValueError, IndexError, KeyError, TypeError) as error:
-        raise DataError(f"{path} is not a whole TextGrid ({error}). Save it again from Praat, as "
-                        "a text file.") from None
+        raise DataError(
+            f"{path} is not a whole TextGrid ({error}). Save it again from Praat, as a text file."
+        ) from None
     spoken = [name for name in tiers if re.search(r"words?\b|\bort\b", name)]
     if not spoken and len(tiers) != 1:
         raise DataError(f"{path} has no tier of words among {listing(tiers)}. Name it 'words'.")
     words = [
         word
         for name in spoken or list(tiers)
-        for word in _words(tiers[name], tiers.get(name.replace("word", "phone"), []) if "word" in name else [])
+        for word in _words(
+            tiers[name], tiers.get(name.replace("word", "phone"), []) if "word" in name else []
+        )
     ]
     return sorted(words, key=lambda word: word.start)
 
@@ -51,8 +54,12 @@ def _words(words: list[Interval], phones: list[Interval]) -> list[Word]:
     sounds = [phone for phone in phones if phone[2] == "spn" or not is_pause(phone[2])]
     middles = np.array([(start + end) / 2 for start, end, _ in sounds])
     return [
-        Word(label, start, end,
-             tuple(s[2] for s in sounds[slice(*np.searchsorted(middles, [start, end]))]) or None)
+        Word(
+            label,
+            start,
+            end,
+            tuple(s[2] for s in sounds[slice(*np.searchsorted(middles, [start, end]))]) or None,
+        )
         for start, end, label in words
         if not is_pause(label)
     ]

@@ -41,14 +41,17 @@ def _read_gentle(table: Table) -> list[Word]:
     if first is None:
         raise DataError(
             f"{table.path} is neither Gentle's four columns nor a table with a header. Name its "
-            "columns word, onset and offset, and give times in seconds.")
+            "columns word, onset and offset, and give times in seconds."
+        )
     # Above the first timed word, one word in a row is speech and a phrase is a title.
     titles = {number for number, cells in named.rows[:first] if " " in cells[0] or any(cells[1:])}
     titles |= {number for number, line in named.lines[:first] if named.separator not in line}
     named = replace(named, lines=[line for line in named.lines if line[0] not in titles])
     for number, cells in named.rows:
         if " " in cells[0] and not cells[3]:
-            raise DataError(f"{table.path}, line {number}: '{cells[0][:40]}' is not one word. "
-                            "Delete the line if it was not spoken.")
+            raise DataError(
+                f"{table.path}, line {number}: '{cells[0][:40]}' is not one word. "
+                "Delete the line if it was not spoken."
+            )
     rows = zip(named.text("word"), named.numbers("start"), named.numbers("end"), strict=True)
     return [Word(*row) for row in rows]

@@ -32,20 +32,38 @@ def steps(settings: Settings) -> Iterator[Step]:
 def _fit(cohort: "Cohort") -> list[Result]:
     predictors = dict(_predictors(cohort))
     distinct = list(dict.fromkeys(filter(None, predictors.values())))
-    fits = {features: cohort.fit(features) for features in track(distinct, len(distinct), "dependencies")}
+    fits = {
+        features: cohort.fit(features)
+        for features in track(distinct, len(distinct), "dependencies")
+    }
     results = []
     for i, scores in enumerate(fits[distinct[0]]):
-        values = [fits[features][i].r if features else np.nan * scores.r for features in predictors.values()]
+        values = [
+            fits[features][i].r if features else np.nan * scores.r
+            for features in predictors.values()
+        ]
         table = parcel_table(scores.names, list(predictors), np.array(values))
-        results.append(Result([Output("dependencies", "statmap", table,
-                                      "Fits to each dependency's predictors. Not corrected for chance.")]))
+        results.append(
+            Result(
+                [
+                    Output(
+                        "dependencies",
+                        "statmap",
+                        table,
+                        "Fits to each dependency's predictors. Not corrected for chance.",
+                    )
+                ]
+            )
+        )
     return results
 
 
 def _predictors(cohort: "Cohort") -> Iterator[tuple[str, "Features | None"]]:
     """Yield every column's features, or None where there are none. A head is fitted only once."""
     decoded = [story[DECODING] for story in cohort.stories]
-    accuracy, weights = (mean(np.array([one[key] for one in decoded])) for key in ("accuracy", "weights"))
+    accuracy, weights = (
+        mean(np.array([one[key] for one in decoded])) for key in ("accuracy", "weights")
+    )
     names = head_names(cohort.stories[0])
     heads = {name: partial(_of_head, number) for number, name in enumerate(names)}
     has_clark = model_label(cohort.settings.language_model) == CLARK_MODEL
@@ -53,11 +71,16 @@ def _predictors(cohort: "Cohort") -> Iterator[tuple[str, "Features | None"]]:
         found: dict[str, Features | None] = dict.fromkeys(PREDICTORS)
         if np.isfinite(accuracy[:, i]).all():
             best = int(accuracy[:, i].argmax())
-            found["best"], found["projection"] = heads[names[best]], partial(_projected, best, weights[best, i])
+            found["best"], found["projection"] = (
+                heads[names[best]],
+                partial(_projected, best, weights[best, i]),
+            )
         if has_clark:
             found["clark"] = heads.get(CLARK_HEADS.get(dependency, ""))
         found["indicator"] = partial(_indicator, dependency)
-        yield from ((f"{dependency}_{predictor}", features) for predictor, features in found.items())
+        yield from (
+            (f"{dependency}_{predictor}", features) for predictor, features in found.items()
+        )
 
 
 def _of_head(number: int, story: Story) -> np.ndarray:

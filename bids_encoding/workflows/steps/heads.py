@@ -28,8 +28,10 @@ def steps(settings: Settings) -> Iterator[Step]:
     if "heads" in settings.analyses:
         variants += [("heads", products.TRANSFORMER, products.LOOKBACK)]
     if "controls" in settings.analyses:
-        variants += [("shuffled", products.TRANSFORMER, products.SHUFFLED_DECODING),
-                     ("untrained", products.UNTRAINED, products.UNTRAINED_DECODING)]
+        variants += [
+            ("shuffled", products.TRANSFORMER, products.SHUFFLED_DECODING),
+            ("untrained", products.UNTRAINED, products.UNTRAINED_DECODING),
+        ]
     for name, source, companion in variants:
         yield Step(name, (source, companion), partial(_fit, name, source))
 
@@ -45,11 +47,23 @@ def _fit(name: str, source: Product, cohort: "Cohort") -> list[Result]:
     return [
         Result(
             [
-                Output(name, "statmap", scores.table(dict(zip(heads, scores.heads, strict=True))),
-                       DESCRIPTIONS[name]),
-                Output(name, "duals", {"names": np.array(scores.names), "duals": own, "columns": columns.astype(np.int32)},
-                       "basis.T @ duals gives each parcel's z-scored weights, averaged over delays "
-                       "and folds. `columns` is [head, dim]."),
+                Output(
+                    name,
+                    "statmap",
+                    scores.table(dict(zip(heads, scores.heads, strict=True))),
+                    DESCRIPTIONS[name],
+                ),
+                Output(
+                    name,
+                    "duals",
+                    {
+                        "names": np.array(scores.names),
+                        "duals": own,
+                        "columns": columns.astype(np.int32),
+                    },
+                    "basis.T @ duals gives each parcel's z-scored weights, averaged over delays "
+                    "and folds. `columns` is [head, dim].",
+                ),
             ],
             {"basis": basis},
         )

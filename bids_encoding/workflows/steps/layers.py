@@ -32,11 +32,23 @@ def _fit(cohort: "Cohort") -> list[Result]:
     for position, layer in enumerate(track(layers, len(layers), "layers")):
         fits = [cohort.fit(partial(_of_layer, name, position), predictions=True) for name in SETS]
         compare = partial(_compare, layer, cohort.settings.folds)
-        for own, new in zip(columns, cohort.machine.map(compare, zip(*fits, strict=True)), strict=True):
+        for own, new in zip(
+            columns, cohort.machine.map(compare, zip(*fits, strict=True)), strict=True
+        ):
             own.update(new)
-    return [Result([Output("layers", "statmap", scores.table(dict(sorted(own.items()))),
-                           "The scores of single layers. Not corrected for chance.")])
-            for scores, own in zip(fits[0], columns, strict=True)]
+    return [
+        Result(
+            [
+                Output(
+                    "layers",
+                    "statmap",
+                    scores.table(dict(sorted(own.items()))),
+                    "The scores of single layers. Not corrected for chance.",
+                )
+            ]
+        )
+        for scores, own in zip(fits[0], columns, strict=True)
+    ]
 
 
 def _of_layer(name: str, position: int, story: Story) -> np.ndarray:
@@ -46,7 +58,11 @@ def _of_layer(name: str, position: int, story: Story) -> np.ndarray:
 def _compare(layer: int, n_folds: int, pair: tuple["Scores", ...]) -> dict[str, np.ndarray]:
     columns = {}
     for name, own, other in zip(SETS, pair, reversed(pair), strict=True):
-        stretches = (np.array_split(x, n_folds) for x in (own.predictions, own.series, other.predictions))
+        stretches = (
+            np.array_split(x, n_folds) for x in (own.predictions, own.series, other.predictions)
+        )
         columns[f"{name}_L{layer:02d}"] = own.r
-        columns[f"{name}_L{layer:02d}_partial"] = mean(np.array(list(map(partial_correlation, *stretches))))
+        columns[f"{name}_L{layer:02d}_partial"] = mean(
+            np.array(list(map(partial_correlation, *stretches)))
+        )
     return columns

@@ -28,6 +28,16 @@ def _fit(cohort: "Cohort") -> list[Result]:
         columns = {"r": joint.r}
         for name, split, other in zip(names, joint.r_split, reduced, strict=True):
             columns |= {f"{name}_split": split, f"{name}_unique": joint.r - other.r}
-        results.append(Result([Output("partition", "statmap", joint.table(columns),
-                                      "Shares of one joint fit. Not corrected for chance.")]))
+        results.append(
+            Result(
+                [
+                    Output(
+                        "partition",
+                        "statmap",
+                        joint.table(columns),
+                        "Shares of one joint fit. Not corrected for chance.",
+                    )
+                ]
+            )
+        )
     return results

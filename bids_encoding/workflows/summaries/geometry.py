@@ -29,19 +29,38 @@ def summarise(sample: Sample) -> Iterator[Output]:
     keys = ("layers", "second_order", "pattern", "by_volume", "autocorrelation")
     stories = [files.read_arrays(path, *keys) for path in paths]
     second_order, pattern, autocorrelation = (
-        mean(np.array([story[key] for story in stories])) for key in ("second_order", "pattern", "autocorrelation"))
+        mean(np.array([story[key] for story in stories]))
+        for key in ("second_order", "pattern", "autocorrelation")
+    )
     spaces = list(product(SETS, stories[0]["layers"].tolist()))
 
-    pairs = pd.DataFrame([(*one, *other) for one, other in product(spaces, spaces)],
-                         columns=["feature_set", "layer", "other_set", "other_layer"])
-    yield Output("geometry", "similarity", pairs.assign(second_order=second_order.ravel(), pattern=pattern.ravel()),
-                 "How alike the layers are, within and between the two sets.",
-                 metadata={"Dissimilarities": [sample.store.relative(path) for path in paths]})
+    pairs = pd.DataFrame(
+        [(*one, *other) for one, other in product(spaces, spaces)],
+        columns=["feature_set", "layer", "other_set", "other_layer"],
+    )
+    yield Output(
+        "geometry",
+        "similarity",
+        pairs.assign(second_order=second_order.ravel(), pattern=pattern.ravel()),
+        "How alike the layers are, within and between the two sets.",
+        metadata={"Dissimilarities": [sample.store.relative(path) for path in paths]},
+    )
     by_volume = np.concatenate([story["by_volume"] for story in stories])
-    yield Output("geometry", "correlation",
-                 pd.DataFrame({"n_volumes": [len(by_volume)], "pattern": by_volume.mean(), "sd": by_volume.std()}),
-                 "The correlation of all embeddings with all transformations, within a volume.")
-    lags = pd.DataFrame([(*space, lag) for space in spaces for lag in range(autocorrelation.shape[1])],
-                        columns=["feature_set", "layer", "lag"])
-    yield Output("geometry", "autocorrelation", lags.assign(autocorrelation=autocorrelation.ravel()),
-                 "How slowly each layer changes from volume to volume.")
+    yield Output(
+        "geometry",
+        "correlation",
+        pd.DataFrame(
+            {"n_volumes": [len(by_volume)], "pattern": by_volume.mean(), "sd": by_volume.std()}
+        ),
+        "The correlation of all embeddings with all transformations, within a volume.",
+    )
+    lags = pd.DataFrame(
+        [(*space, lag) for space in spaces for lag in range(autocorrelation.shape[1])],
+        columns=["feature_set", "layer", "lag"],
+    )
+    yield Output(
+        "geometry",
+        "autocorrelation",
+        lags.assign(autocorrelation=autocorrelation.ravel()),
+        "How slowly each layer changes from volume to volume.",
+    )

@@ -38,25 +38,55 @@ def _pca(sample: Sample, step: str, heads: list[str], people: dict[str, int]) ->
     names = [f"PC{i + 1}" for i in range(len(pca.explained))]
     desc = "pca" if step == "heads" else f"pca{step.title()}"
 
-    table = pd.DataFrame({"head": heads, "layer": [int(head[1:].partition("H")[0]) for head in heads]})
+    table = pd.DataFrame(
+        {"head": heads, "layer": [int(head[1:].partition("H")[0]) for head in heads]}
+    )
     table["distance"] = np.nan
     if step == "heads":
-        stories = [files.read_arrays(path)["distance"].ravel() for path in sample.shared_files(step, "lookback")]
+        stories = [
+            files.read_arrays(path)["distance"].ravel()
+            for path in sample.shared_files(step, "lookback")
+        ]
         table["distance"] = mean(np.array(stories))
     is_clarks = step == "heads" and sample.study.entities["model"] == CLARK_MODEL
-    table["clark"] = [" ".join(d for d, h in CLARK_HEADS.items() if is_clarks and h == head) for head in heads]
-    used = "parcels with reliable ISC" if not sample.parcels.regions else "parcels of the language regions"
+    table["clark"] = [
+        " ".join(d for d, h in CLARK_HEADS.items() if is_clarks and h == head) for head in heads
+    ]
+    used = (
+        "parcels with reliable ISC"
+        if not sample.parcels.regions
+        else "parcels of the language regions"
+    )
     description = f"PCA of the heads' weight norms, with heads as samples and {present.sum()} {used} as features."
-    yield Output(desc, "components", table.assign(**dict(zip(names, pca.scores.T, strict=True))),
-                 description, metadata=people)
+    yield Output(
+        desc,
+        "components",
+        table.assign(**dict(zip(names, pca.scores.T, strict=True))),
+        description,
+        metadata=people,
+    )
 
-    correlations = {f"r_{name}": correlate(pca.scores, table[[name]].to_numpy(float)) for name in ("layer", "distance")}
-    yield Output(desc, "variance", pd.DataFrame({"component": names, "explained": pca.explained, **correlations}),
-                 description, metadata=people)
+    correlations = {
+        f"r_{name}": correlate(pca.scores, table[[name]].to_numpy(float))
+        for name in ("layer", "distance")
+    }
+    yield Output(
+        desc,
+        "variance",
+        pd.DataFrame({"component": names, "explained": pca.explained, **correlations}),
+        description,
+        metadata=people,
+    )
     loadings = np.full((len(names), len(sample.parcels.names)), np.nan)
     loadings[:, parcels[present]] = pca.loadings.T
-    yield Output(desc, "statmap", parcel_table(sample.parcels.names, names, loadings), description,
-                 maps=names[:2] if step == "heads" else (), metadata=people)
+    yield Output(
+        desc,
+        "statmap",
+        parcel_table(sample.parcels.names, names, loadings),
+        description,
+        maps=names[:2] if step == "heads" else (),
+        metadata=people,
+    )
 
 
 def weight_norms(sample: Sample, step: str, parcels: np.ndarray) -> np.ndarray:
@@ -66,7 +96,9 @@ def weight_norms(sample: Sample, step: str, parcels: np.ndarray) -> np.ndarray:
         own = [one for one in runs if step in one.steps]
         for one in own:
             by_basis[one.steps[step]["SharedFiles"]["basis"]].append((one, 1 / len(own)))
-    columns = files.read_arrays(next(iter(sample.records(step).values())).require("duals"), "columns")["columns"]
+    columns = files.read_arrays(
+        next(iter(sample.records(step).values())).require("duals"), "columns"
+    )["columns"]
     total, count = np.zeros((columns.size, len(parcels)), np.float32), np.zeros(len(parcels))
     for name, shares in by_basis.items():
         basis = files.read_arrays(sample.store.root / name)["basis"]

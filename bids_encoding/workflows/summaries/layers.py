@@ -25,8 +25,14 @@ def summarise(sample: Sample) -> Iterator[Output]:
 
     def by_layer(values: np.ndarray, ending: str = "") -> np.ndarray:
         """Turn [parcel, column] into [set, parcel, layer]."""
-        return np.array([values[:, [gathered.columns.index(f"{name}_L{layer:02d}{ending}") for layer in layers]]
-                         for name in SETS])
+        return np.array(
+            [
+                values[
+                    :, [gathered.columns.index(f"{name}_L{layer:02d}{ending}") for layer in layers]
+                ]
+                for name in SETS
+            ]
+        )
 
     percent = percent_of_ceiling(by_layer(gathered.mean), mean(ceilings)[:, None])
     shown = (percent.max(axis=2) > LEAST_PERCENT).all(axis=0)
@@ -36,8 +42,13 @@ def summarise(sample: Sample) -> Iterator[Output]:
         columns[f"specificity_{name}"] = specificity(values)
     columns |= {name: np.tanh(gathered.mean[:, gathered.columns.index(name)]) for name in plain}
     description = "Scores of single layers. Not corrected for chance."
-    yield Output("layers", "statmap", sample.parcel_table(columns), description,
-                 maps=[f"preference_{name}" for name in SETS])
+    yield Output(
+        "layers",
+        "statmap",
+        sample.parcel_table(columns),
+        description,
+        maps=[f"preference_{name}" for name in SETS],
+    )
     yield Output("layers", "rois", tidy_regions(sample, "layers", _labels), description)
 
     parcels = sample.language_parcels
@@ -45,16 +56,26 @@ def summarise(sample: Sample) -> Iterator[Output]:
     for scores in sample.each_person("layers", "statmap", len(gathered.columns)):
         own = by_layer(scores[parcels])
         measures["preference"].append(mean(preferred_layer(own, layers), axis=1))
-        measures["specificity"].append(mean(specificity(percent_of_ceiling(own, mean(ceilings)[parcels, None])), axis=1))
+        measures["specificity"].append(
+            mean(specificity(percent_of_ceiling(own, mean(ceilings)[parcels, None])), axis=1)
+        )
         measures["partial"].append(mean(by_layer(scores[parcels], "_partial"), axis=1))
     partial = np.array(measures.pop("partial"))
-    yield Output("layers", "partial", _partial(sample, partial, layers),
-                 "Partial correlations, averaged over the language parcels. Not corrected for chance.")
+    yield Output(
+        "layers",
+        "partial",
+        _partial(sample, partial, layers),
+        "Partial correlations, averaged over the language parcels. Not corrected for chance.",
+    )
     compared = {name: np.array(values) for name, values in measures.items()}
     compared |= {f"partial_L{layer:02d}": partial[..., i] for i, layer in enumerate(layers)}
-    yield Output("layers", "tests", _tests(sample, compared),
-                 "Embeddings against transformations, in each person's mean over the language parcels. "
-                 "p is a two-sided permutation test that swaps the two sets within people.")
+    yield Output(
+        "layers",
+        "tests",
+        _tests(sample, compared),
+        "Embeddings against transformations, in each person's mean over the language parcels. "
+        "p is a two-sided permutation test that swaps the two sets within people.",
+    )
 
 
 def _labels(column: str) -> dict[str, object] | None:
@@ -66,8 +87,16 @@ def _partial(sample: Sample, values: np.ndarray, layers: np.ndarray) -> pd.DataF
     """Summarise [person, set, layer]."""
     flat = values.reshape(len(values), -1)
     centre, low, high = np.tanh(bootstrap_interval(flat, sample.seed, np.mean))
-    return pd.DataFrame({"feature_set": np.repeat(SETS, len(layers)), "layer": np.tile(layers, len(SETS)),
-                         "n": np.isfinite(flat).sum(axis=0), "partial_r": centre, "ci_low": low, "ci_high": high})
+    return pd.DataFrame(
+        {
+            "feature_set": np.repeat(SETS, len(layers)),
+            "layer": np.tile(layers, len(SETS)),
+            "n": np.isfinite(flat).sum(axis=0),
+            "partial_r": centre,
+            "ci_low": low,
+            "ci_high": high,
+        }
+    )
 
 
 def _tests(sample: Sample, measures: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -75,6 +104,14 @@ def _tests(sample: Sample, measures: dict[str, np.ndarray]) -> pd.DataFrame:
     first, second = np.array(list(measures.values())).T
     p = sign_flip(first - second, sample.seed, two_sided=True)
     p = p if sample.independent else np.nan * p
-    return pd.DataFrame({"measure": list(measures), "n": np.isfinite(first - second).sum(axis=0),
-                         SETS[0]: mean(first), SETS[1]: mean(second), "difference": mean(first - second),
-                         "p": p, "q": fdr(p)})
+    return pd.DataFrame(
+        {
+            "measure": list(measures),
+            "n": np.isfinite(first - second).sum(axis=0),
+            SETS[0]: mean(first),
+            SETS[1]: mean(second),
+            "difference": mean(first - second),
+            "p": p,
+            "q": fdr(p),
+        }
+    )

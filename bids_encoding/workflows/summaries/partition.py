@@ -13,7 +13,9 @@ def summarise(sample: Sample) -> Iterator[Output]:
     """Yield the shares in parcels and in regions."""
     gathered = sample.gather("partition", keep=["r"])
     columns = dict(zip(gathered.columns, np.tanh(gathered.mean.T), strict=True))
-    table = sample.parcel_table({"n": np.isfinite(gathered.by_parcel[..., 0]).sum(axis=0), **columns})
+    table = sample.parcel_table(
+        {"n": np.isfinite(gathered.by_parcel[..., 0]).sum(axis=0), **columns}
+    )
     description = "Shares of the joint fit. Not corrected for chance."
     yield Output("partition", "statmap", table, description, maps=gathered.columns)
     yield Output("partition", "rois", tidy_regions(sample, "partition", _labels), description)

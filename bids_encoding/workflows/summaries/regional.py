@@ -15,8 +15,12 @@ def region_scores(sample: Sample, scores: np.ndarray, ceilings: np.ndarray) -> p
     """Summarise [person, region] Fisher scores: mean r, and median percent of ceiling."""
     median, low, high = bootstrap_interval(percent_of_ceiling(scores, ceilings), sample.seed)
     return sample.region_table().assign(
-        n=np.isfinite(scores).sum(axis=0), r=np.tanh(mean(scores)),
-        percent_ceiling=median, ci_low=low, ci_high=high)
+        n=np.isfinite(scores).sum(axis=0),
+        r=np.tanh(mean(scores)),
+        percent_ceiling=median,
+        ci_low=low,
+        ci_high=high,
+    )
 
 
 def tidy_regions(
@@ -26,7 +30,8 @@ def tidy_regions(
     gathered, ceilings = sample.gather(step), sample.region_ceilings(step)
     tables = [
         labelled(region_scores(sample, gathered.by_region[..., i], ceilings), own)
-        for i, column in enumerate(gathered.columns) if (own := labels(column))
+        for i, column in enumerate(gathered.columns)
+        if (own := labels(column))
     ]
     return pd.concat(tables, ignore_index=True)
 

@@ -1,0 +1,56 @@
+"""Simulated parcel series, and a parcellation to paint them into."""
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from scipy.spatial import KDTree
+
+from bids_encoding.brain.atlas import Atlas
+from bids_encoding.brain.grids import VolumeGrid
+from bids_encoding.brain.regions import LANGUAGE_ROIS
+from bids_encoding.stats.basics import zscore
+
+RESPONSE = (0.0, 0.35, 0.85, 1.0, 0.55)
+
+
+def planted_response(
+    features: np.ndarray, n_parcels: int, n_volumes: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return [volume, parcel] z-scores: the delayed response to mixtures of [volume, column] features."""
+    spoken = np.abs(features).sum(axis=1) > 0
+    drive = np.zeros((max(n_volumes, len(features)), n_parcels))
+    # Silence is left at the mean, so that the signal is not just speech against silence.
+    drive[: len(features)][spoken] = np.nan_to_num(zscore(features[spoken])) @ rng.normal(
+        size=(features.shape[1], n_parcels)
+    )
+    return zscore(lfilter(RESPONSE, 1, drive, axis=0)[:n_volumes])
+
+
+def noise(n_volumes: int, n_parcels: int, rng: np.random.Generator) -> np.ndarray:
+    """Return [volume, parcel] autocorrelated noise of variance 1."""
+    return zscore(lfilter([1], [1, -0.3], rng.normal(size=(n_volumes, n_parcels)), axis=0))
+
+
+def coarse_atlas(voxel_mm: float = 6.0) -> Atlas:
+    """Return 62 parcels in MNI space: one for each ROI and side, and 40 for the other cortex."""
+    table = pd.read_csv(LANGUAGE_ROIS, sep="\t", keep_default_na=False)
+    centres, names = (
+        table[["x", "y", "z"]].to_numpy(),
+        (table["hemisphere"] + "H_" + table["roi"]).to_numpy(),
+    )
+    for side in "LR":
+        rest = np.flatnonzero((table["hemisphere"] == side) & (table["roi"] == "n/a"))
+        seeds = centres[rest[np.linspace(0, len(rest) - 1, 20).astype(int)]]
+        names[rest] = [
+            f"{side}H_Other{number + 1:02d}" for number in KDTree(seeds).query(centres[rest])[1]
+        ]
+    affine = np.diag([voxel_mm, voxel_mm, voxel_mm, 1.0])
+    affine[:3, 3] = (-78, -112, -56)
+    grid = VolumeGrid(tuple(int(mm // voxel_mm) + 1 for mm in (156, 192, 144)), affine)
+    nearest = KDTree(centres).query(grid.positions(np.arange(grid.size)), distance_upper_bound=10)[
+        1
+    ]
+    unique, labels = np.unique(names.astype(str), return_inverse=True)
+    return Atlas(
+        tuple(unique.tolist()), grid, np.append(labels, -1)[nearest].astype(np.int32), in_mni=True
+    )

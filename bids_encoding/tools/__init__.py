@@ -1,0 +1,1 @@
+"""The `bids-encoding-tools` command: everything around the two levels."""
