@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_cache_dir
@@ -28,7 +29,7 @@ class AtlasChoice:
     files: tuple[Path, ...]
     entities: Mapping[str, str]
 
-    @property
+    @cached_property
     def hashes(self) -> dict[str, str]:
         """The start of each file's SHA-256."""
         return {path.name: file_digest(path) for path in self.files}

@@ -20,7 +20,7 @@ from bids_encoding.errors import DataError
 from bids_encoding.reading.text import require_file
 
 SECONDS_IN = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
-DAMAGE = (
+DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
     ValueError,

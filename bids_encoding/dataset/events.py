@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -55,7 +56,7 @@ def read_events(path: Path, entities: Mapping[str, str]) -> list[Presentation]:
         if np.isnan(onsets[rows]).any():
             raise DataError(f"{path}: a row of {stimulus} has no onset. Fill it in.")
         rows = rows[np.argsort(onsets[rows])]
-        for first, second in zip(rows, rows[1:], strict=False):
+        for first, second in pairwise(rows):
             if onsets[first] + durations[first] > onsets[second] + ROUNDING_SECONDS:
                 raise DataError(
                     f"{path}: two rows of {stimulus} overlap in time (one lasts from "

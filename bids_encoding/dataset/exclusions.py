@@ -34,7 +34,7 @@ def read_exclusions(path: Path | None) -> Exclusions:
         lines = list(_strings(read_json(path)))
     else:
         lines = [line.partition("#")[0] for line in read_text(path).split("\n")]
-    entries = []
+    entries: list[dict[str, str]] = []
     for line in lines:
         names = re.findall(r"sub-[\w-]+", line.lower())
         # A name followed by a task in another cell must not exclude the whole participant.

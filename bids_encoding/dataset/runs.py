@@ -84,13 +84,13 @@ def find_runs(settings: Settings, *, need_recordings: bool = True) -> list[Run]:
     """Return the selected runs, whether they appear in the raw dataset or in a derivative."""
     raw = Index(settings.bids_dir.absolute(), settings.participant_label)
     roots = [root for root in settings.datasets.values() if root.is_dir()]
-    if missing := [root for root in settings.datasets.values() if root not in roots]:
-        if need_recordings or settings.derivatives:
-            present = [p for p in (settings.bids_dir / "derivatives").glob("*") if p.is_dir()]
-            raise MissingInputError(
-                f"{missing[0]} is not a folder. Name the preprocessed data with "
-                f"--derivatives. Folders in derivatives/: {listing(present)}."
-            )
+    missing = [root for root in settings.datasets.values() if root not in roots]
+    if missing and (need_recordings or settings.derivatives):
+        present = [p for p in (settings.bids_dir / "derivatives").glob("*") if p.is_dir()]
+        raise MissingInputError(
+            f"{missing[0]} is not a folder. Name the preprocessed data with "
+            f"--derivatives. Folders in derivatives/: {listing(present)}."
+        )
     derivatives = [Index(root, settings.participant_label) for root in roots]
     filters = _filters(settings)
 

@@ -46,7 +46,7 @@ COLUMNS = {
     "predictor": "best: the best head; clark: Clark's head; projection: the best head along its "
     "decoder's weights; indicator: the dependency itself.",
     "rho": "Spearman's correlation over heads of decoding accuracy with the region's score.",
-    "share": "split: the set's part of the joint r; unique: the r lost without it; all: the joint r.",
+    "share": "split: the set's part of the joint r; unique: r lost without it; all: the joint r.",
     "partial_r": "The mean correlation with the other set's prediction at that layer held fixed.",
     "embeddings": "The value for the embeddings.",
     "transformations": "The value for the transformations.",

@@ -68,7 +68,8 @@ class LanguageModel:
         ):
             raise DataError(
                 f"{source.name} has the architecture '{config.model_type}', whose attention heads "
-                "cannot be read. Use a BERT-, RoBERTa-, DistilBERT-, GPT-2-, Llama- or Qwen-style model."
+                "cannot be read. Use a BERT-, RoBERTa-, DistilBERT-, GPT-2-, Llama- or "
+                "Qwen-style model."
             )
         self.layers = list(layers or range(1, len(self.projections) + 1))
         self.n_heads = int(config.num_attention_heads)

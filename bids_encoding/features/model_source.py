@@ -64,14 +64,16 @@ def find_model(name: str, revision: str | None) -> ModelSource:
             )
     except Exception as error:  # The hub's failures share no base class with its HTTP client's.
         raise MissingInputError(
-            f"The language model {name} is not a folder, is not cached, and could not be downloaded "
-            f"({type(error).__name__}). Check the name. Without a network, first run this where "
-            f"there is one, with the same HF_HOME: bids-encoding-tools fetch --language-model {name}"
+            f"The language model {name} is not a folder, is not cached, and could not be "
+            f"downloaded ({type(error).__name__}). Check the name. Without a network, first run "
+            "this where there is one, with the same HF_HOME: bids-encoding-tools fetch "
+            f"--language-model {name}"
         ) from None
     if not _is_complete(folder):
         raise MissingInputError(
-            f"{name} has no tokenizer or no *.safetensors weights in {folder}, and pickled weights "
-            f"are never loaded. With a network, try: bids-encoding-tools fetch --language-model {name}"
+            f"{name} has no tokenizer or no *.safetensors weights in {folder}, and pickled "
+            "weights are never loaded. With a network, try: bids-encoding-tools fetch "
+            f"--language-model {name}"
         )
     return ModelSource(name, folder, folder.name)
 

@@ -81,7 +81,7 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         duals = self._estimator().solve(kernels, fold, split, loaded, machine)
 
         scaled = [band.standardised(rows, device=machine.device)[:, 0].double() for band in bands]
-        coef = np.empty((series.shape[1], features.shape[1]))
+        coef: np.ndarray = np.empty((series.shape[1], features.shape[1]))
         for number, some in enumerate(blocks):
             pairs = zip(scaled, duals(number), strict=True)
             weights = torch.vstack([values.T @ split.to_rows(dual) for values, dual in pairs])
@@ -89,9 +89,8 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         spread = features.std(axis=0, dtype=np.float64)
         coef /= np.where(spread > 0, spread, 1)
         intercept = series.mean(axis=0) - coef @ features.mean(axis=0, dtype=np.float64)
-        self.coef_, self.intercept_ = (
-            (coef[0], intercept[0]) if targets.ndim == 1 else (coef, intercept)
-        )
+        self.coef_: np.ndarray = coef[0] if targets.ndim == 1 else coef
+        self.intercept_: np.ndarray = intercept[0] if targets.ndim == 1 else intercept
         return self
 
     def predict(self, X: ArrayLike, band: int | None = None) -> np.ndarray:

@@ -115,7 +115,7 @@ def _views() -> tuple[np.ndarray, np.ndarray]:
         for face in np.argsort(corners[..., 0].mean(axis=1)).tolist():
             draw.polygon(outlines[face], fill=face)
         faces = np.asarray(picture)
-        centres = np.stack(np.indices(faces.shape)[::-1], axis=-1)[:, :, None] + 0.5
+        centres = np.moveaxis(np.indices(faces.shape)[::-1], 0, -1)[:, :, None] + 0.5
         nearest = np.linalg.norm(pixels[mesh.faces[faces]] - centres, axis=-1).argmin(axis=-1)
         vertices.append(np.where(faces < 0, -1, side * len(points) + mesh.faces[faces, nearest]))
         lights.append(np.where(faces < 0, 1, 0.62 + 0.38 * facing[faces]))

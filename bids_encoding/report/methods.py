@@ -13,8 +13,8 @@ REFERENCE = (
     "language models and the human brain. Nature Communications."
 )
 CONFOUNDS = {
-    "paper": "Six motion parameters, five aCompCor components each of CSF and white matter, cosines "
-    "and a polynomial of order 2 were regressed out.",
+    "paper": "Six motion parameters, five aCompCor components each of CSF and white matter, "
+    "cosines and a polynomial of order 2 were regressed out.",
     "none": "No confounds were regressed out.",
 }
 RESAMPLING = {
@@ -24,11 +24,12 @@ RESAMPLING = {
     "lanczos": "resampled with a Lanczos filter",
 }
 AVERAGE = (
-    "The solutions of {candidates} random band weightings were averaged, with bands scaled to equal "
-    "variance and a smoothness prior over delays."
+    "The solutions of {candidates} random band weightings were averaged, with bands scaled to "
+    "equal variance and a smoothness prior over delays."
 )
 ESTIMATORS = {
-    "paper": "For each parcel, the best of {candidates} random band weightings was chosen in three inner folds.",
+    "paper": "For each parcel, the best of {candidates} random band weightings was chosen in "
+    "three inner folds.",
     "average": AVERAGE,
     "pooled": AVERAGE
     + " Training targets were 20% the participant's own series and 80% the mean of the others'.",
@@ -52,13 +53,15 @@ def describe_methods(
         else f"Series were averaged within the parcels of the {atlas or 'given'} atlas"
     )
     sentences = [
-        f"Encoding models were fitted with bids-encoding {__version__}, after Kumar, Sumers et al. (2024).",
+        f"Encoding models were fitted with bids-encoding {__version__}, after Kumar, Sumers et "
+        "al. (2024).",
         units + (f", in {entities['space']} space." if "space" in entities else "."),
         "The input had been denoised already."
         if denoised
         else CONFOUNDS.get(
             s["confounds"],
-            f"The confounds of nilearn's '{s['confounds']}' strategy and a polynomial of order 2 were regressed out.",
+            f"The confounds of nilearn's '{s['confounds']}' strategy and a polynomial of order 2 "
+            "were regressed out.",
         ),
     ]
     if s["censor"]:
@@ -68,8 +71,10 @@ def describe_methods(
     if "language_model" in s:
         layers = f"layers {', '.join(map(str, s['layers']))}" if s["layers"] else "all layers"
         sentences.append(
-            f"Each volume's words, with {s['context']:g} s of context, were given to {s['language_model']} (version "
-            f"{versions['language_model'][:12]}, {s['precision']}), and the activations of {layers} were {RESAMPLING[s['resampling']]}."
+            f"Each volume's words, with {s['context']:g} s of context, were given to "
+            f"{s['language_model']} (version {versions['language_model'][:12]}, "
+            f"{s['precision']}), and the activations of {layers} were "
+            f"{RESAMPLING[s['resampling']]}."
         )
     if "syntax" in sets:
         sentences.append(
@@ -77,7 +82,8 @@ def describe_methods(
         )
     if "static" in sets:
         sentences.append(
-            f"Static word vectors were those of {s['word_vectors'] or 'the spaCy pipeline ' + versions['word_vectors']}."
+            "Static word vectors were those of "
+            f"{s['word_vectors'] or 'the spaCy pipeline ' + versions['word_vectors']}."
         )
     folds = (
         "with whole stories held out"
@@ -86,12 +92,15 @@ def describe_methods(
     )
     span = f", between {s['span'][0]:g} and {s['span'][1]:g} s of the story" if s["span"] else ""
     sentences += [
-        f"Each feature set ({', '.join(sets)}) was fitted by banded ridge regression beside three nuisance bands "
-        f"(silence, word and phoneme counts, phonemes), at delays of {', '.join(f'{d:g}' for d in s['delays'])} s, "
-        f"leaving out {s['trim']:g} s at both ends of each passage{span}.",
+        f"Each feature set ({', '.join(sets)}) was fitted by banded ridge regression beside three "
+        "nuisance bands (silence, word and phoneme counts, phonemes), at delays of "
+        f"{', '.join(f'{d:g}' for d in s['delays'])} s, leaving out {s['trim']:g} s at both ends "
+        f"of each passage{span}.",
         ESTIMATORS[s["estimator"]].format(**s),
-        f"The score r is the correlation of the main band's prediction with held-out data, {folds}.",
-        f"Chance was estimated from {s['null_shifts']} fits with the main band shifted circularly by at least 30 s."
+        "The score r is the correlation of the main band's prediction with held-out data, "
+        f"{folds}.",
+        f"Chance was estimated from {s['null_shifts']} fits with the main band shifted "
+        "circularly by at least 30 s."
         if s.get("null_shifts")
         else "Chance was taken to be zero.",
     ]
@@ -107,9 +116,10 @@ def describe_group(settings: Mapping[str, Any], n_people: int) -> str:
     )
     tests += ["against the shifted fits by a t-test"] * bool(settings.get("null_shifts"))
     return (
-        f"The scores of {n_people} people were Fisher-transformed, and expressed as a percentage of a ceiling: each "
-        f"person's correlation with the mean of all. They were tested {', and '.join(tests)}, with "
-        "Benjamini-Hochberg correction over parcels, and over each hemisphere's regions."
+        f"The scores of {n_people} people were Fisher-transformed, and expressed as a percentage "
+        "of a ceiling: each person's correlation with the mean of all. They were tested "
+        f"{', and '.join(tests)}, with Benjamini-Hochberg correction over parcels, and over each "
+        "hemisphere's regions."
     )
 
 

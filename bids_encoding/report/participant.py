@@ -1,12 +1,12 @@
 """Each participant's report. It uses no plotting library, so a hundred take seconds."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from bids_encoding.derivatives import files
+from bids_encoding.derivatives.fitted import load_fitted
 from bids_encoding.derivatives.series import from_ranges
 from bids_encoding.derivatives.store import Record, Store
 from bids_encoding.fingerprints import digest
@@ -32,10 +32,9 @@ def write_participant_reports(
         )
         if not (records or left_out) or (is_current(path, fingerprint) and not redraw):
             continue
-        sections, methods = [], {}
-        for series, steps in _fits(records, left_out):
-            sections.append(_section(series, steps, store, canvases))
-            methods[_methods(series, steps)] = None
+        fitted = list(load_fitted([record for record in records if record.is_whole], left_out))
+        sections = [_section(one.series, one.steps, store, canvases) for one in fitted]
+        methods = dict.fromkeys(_methods(one.series, one.steps) for one in fitted)
         if methods and not store.group_records():
             write_citation(store, list(methods))
         write_page(
@@ -48,25 +47,7 @@ def write_participant_reports(
         )
 
 
-def _fits(
-    records: Sequence[Record], left_out: dict[str, str]
-) -> list[tuple[Record, dict[str, Record]]]:
-    """Return the series and the steps of each story, model and run."""
-    keys = (*RUN_ENTITIES, *SPACE_ENTITIES)
-    series = {join_entities(pick(r.entities, keys)): r for r in records if "stim" not in r.entities}
-    steps: dict[tuple[str, ...], dict[str, Record]] = defaultdict(dict)
-    for record in records:
-        own = record.entities
-        if (
-            "stim" in own
-            and record.is_whole
-            and join_entities(pick(own, RUN_ENTITIES)) not in left_out
-        ):
-            steps[join_entities(pick(own, keys)), own["stim"], own["model"]][own["desc"]] = record
-    return [(series[key[0]], found) for key, found in steps.items() if key[0] in series]
-
-
-def _methods(series: Record, steps: dict[str, Record]) -> str:
+def _methods(series: Record, steps: Mapping[str, Record]) -> str:
     settings, versions = (
         {k: v for r in steps.values() for k, v in r[kind].items()}
         for kind in ("Settings", "Versions")
@@ -78,10 +59,10 @@ def _methods(series: Record, steps: dict[str, Record]) -> str:
 
 
 def _section(
-    series: Record, steps: dict[str, Record], store: Store, canvases: dict[str, Canvas]
+    series: Record, steps: Mapping[str, Record], store: Store, canvases: dict[str, Canvas]
 ) -> Section:
     any_step = next(iter(steps.values()))
-    entities = any_step.entities
+    entities, n_modelled = any_step.entities, len(from_ranges(any_step["ModelledVolumes"]))
     section = Section(
         f"{join_entities(pick(entities, RUN_ENTITIES))}: {entities['stim']}",
         {
@@ -89,7 +70,7 @@ def _section(
             "Parcels": join_entities(pick(entities, SPACE_ENTITIES)),
             "Parcels with data": f"{series['ParcelsPresent']} of {series['NumberOfParcels']}",
             "Story starts at": f"{any_step['Inputs']['Offset']:g} s",
-            "Volumes modelled": f"{len(from_ranges(any_step['ModelledVolumes']))} of {series['NumberOfVolumes']}",
+            "Volumes modelled": f"{n_modelled} of {series['NumberOfVolumes']}",
             "Volumes censored": len(from_ranges(series["CensoredVolumes"])),
             "Mean displacement (mm)": series["MeanFramewiseDisplacement"],
         },
@@ -155,8 +136,9 @@ def _heads(record: Record) -> Picture:
     scale = ("RdBu_r", -limit, limit)
     return Picture(
         "Heads",
-        f"Layers run down and heads across. Each head's r in the 5% of parcels that the heads "
-        f"predict best, so the level is optimistic. The highest is {heads[np.nan_to_num(values).argmax()]}.",
+        "Layers run down and heads across. Each head's r in the 5% of parcels that the heads "
+        "predict best, so the level is optimistic. The highest is "
+        f"{heads[np.nan_to_num(values).argmax()]}.",
         picture_uri(Canvas(cells, np.ones(cells.shape), "").paint(values, *scale)),
         scale,
     )

@@ -27,7 +27,7 @@ class SimulatedDataset:
         """Write the raw dataset's part of a run. It has no images, like a DataLad clone."""
         self._describe(self.root, {"DatasetType": "raw"})
         stem = self._stem(self.root, run)
-        events = f"onset\tduration\ttrial_type\tstim_file\n{onset}\tn/a\tstory\t{story}_audio.wav\n"
+        events = f"onset\tduration\tstim_file\n{onset}\tn/a\t{story}_audio.wav\n"
         files.write_bytes(Path(f"{stem}_events.tsv"), events.encode())
         files.write_json(Path(f"{stem}_bold.json"), {"RepetitionTime": self.tr, "TaskName": story})
 
@@ -42,7 +42,7 @@ class SimulatedDataset:
     def add_image(
         self, run: str, series: np.ndarray, atlas: Atlas, rng: np.random.Generator
     ) -> Path:
-        """Paint [volume, parcel] series into `derivatives/fmriprep`, with motion and voxel noise."""
+        """Paint [volume, parcel] series into `derivatives/fmriprep`, with motion and noise."""
         grid, stem = _volume_grid(atlas), self._derivative("fmriprep", run)
         motion = self._add_confounds(stem, len(series), rng)
         moved = series + motion @ rng.normal(size=(len(MOTION), series.shape[1]))

@@ -82,7 +82,7 @@ def fdr(p: np.ndarray) -> np.ndarray:
 def bootstrap_interval(
     values: np.ndarray, seed: int, statistic: Callable[..., np.ndarray] = np.median
 ) -> np.ndarray:
-    """Return [estimate, low, high] by test: a statistic of [subject, test], with its 95% interval."""
+    """Return a statistic of [subject, test] and its 95% interval: estimate, low and high."""
     summary = np.full((3, values.shape[1]), np.nan)
     for i, column in enumerate(values.T):
         present = column[np.isfinite(column)]

@@ -23,9 +23,10 @@ from bids_encoding.workflows.toolkit import Toolkit
 logger = logging.getLogger(__name__)
 
 STORY, N_SUBJECTS, ONSET_VOLUMES = "ferry", 10, 4
+NOISE = 0.6
 PLANTED = {
-    "L03H01": ("HG", "PostTemp", "AntTemp"),
-    "L08H10": ("AngG", "IFG", "IFGorb", "MFG"),
+    "L04H07": ("HG", "PostTemp", "AntTemp"),
+    "L12H11": ("AngG", "IFG", "IFGorb", "MFG"),
 }
 
 
@@ -65,11 +66,10 @@ def _simulate(dataset: SimulatedDataset, output_dir: Path) -> None:
     signal = np.zeros((n_volumes, len(names)))
     for head, parcels in planted.items():
         features = heads[:, head_names(story).index(head)]
-        signal[:, [names.index(name) for name in parcels]] = planted_response(
-            features, len(parcels), n_volumes, rng
-        )
+        response = planted_response(features, n_volumes)
+        signal[:, [names.index(name) for name in parcels]] = response[:, None]
     for number in range(1, N_SUBJECTS + 1):
         run = f"sub-{number:02d}_task-{STORY}"
         dataset.add_events(run, STORY, ONSET_VOLUMES * dataset.tr)
-        dataset.add_image(run, signal + noise(*signal.shape, rng), atlas, rng)
+        dataset.add_image(run, signal + NOISE * noise(*signal.shape, rng), atlas, rng)
     files.write_json(dataset.root / "sourcedata" / "planted.json", planted)

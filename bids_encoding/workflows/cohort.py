@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,12 @@ from bids_encoding.models.pooling import Listener, blend
 from bids_encoding.models.search import Search
 from bids_encoding.models.weights import standardise_duals, weight_basis
 from bids_encoding.stats.basics import zscore
+from bids_encoding.workflows.members import Member
 from bids_encoding.workflows.plan import Listening, shortest_shift
 from bids_encoding.workflows.products import NUISANCE
 from bids_encoding.workflows.stories import Story
 
 Features = Callable[[Story], np.ndarray]
-Member = tuple[Listening, ...]
-"""What one model is fitted to: a single listening or, across stories, all of a person's."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,7 @@ class Cohort:
 
     def fit(self, *features: Features, shift: int = 0, **request: Any) -> list[Scores]:
         """Fit these main bands with the nuisance bands. Returns the scores of every listening."""
-        nuisance = [
-            self._band(lambda story, name=name: story[NUISANCE][name]) for name in NUISANCE_BANDS
-        ]  # type: ignore[misc]
+        nuisance = [self._band(partial(_nuisance, name)) for name in NUISANCE_BANDS]
         bands = [*(self._band(values).shifted(shift) for values in features), *nuisance]
         loaded = self._load(self.members)
         encodings = encode(
@@ -149,7 +146,7 @@ class Cohort:
 
     def _teachers(self, train: np.ndarray) -> list[np.ndarray]:
         pool = [(listening,) for listening in self._pool]
-        listeners = {}
+        listeners: dict[Member, Listener] = {}
         for member, (names, series) in zip(pool, self._load(pool), strict=True):
             (listening,) = member
             if names != self._series[self.members[0]][0]:
@@ -158,7 +155,7 @@ class Cohort:
                     "parcels, so they cannot be pooled. Use one atlas for all."
                 )
             times = listening.volumes - to_volumes(listening.timeline.phase, self._tr)
-            listeners[member] = Listener(listening.run.entities["sub"], times, series)
+            listeners[member] = Listener(listening.person, times, series)
         return blend(
             [listeners[member] for member in self.members], list(listeners.values()), train
         )
@@ -173,6 +170,10 @@ class Cohort:
         ]
 
 
+def _nuisance(name: str, story: Story) -> np.ndarray:
+    return story[NUISANCE][name]
+
+
 def _read_member(member: Member) -> tuple[list[str], np.ndarray]:
     """Return the modelled rows of a member's runs. Several runs are z-scored, each on its own."""
     read = [read_series(listening.series) for listening in member if listening.series]
@@ -181,6 +182,6 @@ def _read_member(member: Member) -> tuple[list[str], np.ndarray]:
         order = [name for name in read[0][0] if name in shared]
         read = [(order, values[:, pd.Index(names).get_indexer(order)]) for names, values in read]
     rows = [values[one.volumes + one.first] for one, (_, values) in zip(member, read, strict=True)]
-    return read[0][0], rows[0] if len(rows) == 1 else np.vstack(
-        [zscore(some).astype(np.float32) for some in rows]
-    )
+    if len(rows) > 1:
+        rows = [zscore(some).astype(np.float32) for some in rows]
+    return read[0][0], np.vstack(rows)

@@ -10,6 +10,7 @@ import pandas as pd
 from bids_encoding import __version__
 from bids_encoding.derivatives import files
 from bids_encoding.derivatives.description import check_output_folder, describe_dataset, source_uri
+from bids_encoding.derivatives.fitted import Fitted
 from bids_encoding.derivatives.store import Output, Record, Store
 from bids_encoding.errors import DataError, MissingInputError, OutputError
 from bids_encoding.fingerprints import digest, file_digest
@@ -22,7 +23,7 @@ from bids_encoding.workflows.parcels import Parcels
 from bids_encoding.workflows.reliability import measure_reliability
 from bids_encoding.workflows.resources import available_threads
 from bids_encoding.workflows.sample import Sample, UnsupportedError
-from bids_encoding.workflows.study import Fitted, Study, load_studies
+from bids_encoding.workflows.study import Study, load_studies
 from bids_encoding.workflows.summaries import SUMMARIES
 
 logger = logging.getLogger(__name__)
@@ -178,9 +179,10 @@ def _maps(
     sample: Sample, entities: dict[str, str], outputs: list[Output]
 ) -> Iterator[tuple[Path, bytes]]:
     """Yield the statmaps' chosen columns as images, in the format of the input."""
-    atlas = sample.parcels.atlas
+    if (atlas := sample.parcels.atlas) is None:
+        return
     for output in outputs:
-        for column in output.maps if atlas else ():
+        for column in output.maps:
             values = atlas.paint(pd.DataFrame(output.content)[column].to_numpy(float))
             for (hemisphere, extension), image in atlas.grid.encode(values).items():
                 named = entities | {"desc": output.desc, "stat": column.replace("_", "")}

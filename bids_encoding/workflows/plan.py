@@ -1,7 +1,7 @@
 """Checking every selected run before any long work, and deciding what to fit."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -56,6 +56,16 @@ class Listening:
         """The story's label."""
         return self.presentation.story
 
+    @property
+    def person(self) -> str:
+        """The participant's label."""
+        return self.run.entities["sub"]
+
+    @property
+    def entities(self) -> Mapping[str, str]:
+        """The run's entities, and those of its space and atlas once they are known."""
+        return self.scan.entities if self.scan else self.run.entities
+
 
 @dataclass
 class Plan:
@@ -74,9 +84,8 @@ class Plan:
     @property
     def usable(self) -> list[Listening]:
         """The listenings of the runs that have no fault."""
-        return [
-            one for one in self.listenings if one.run.name not in {**self.faults, **self.skipped}
-        ]
+        left_out = self.faults.keys() | self.skipped.keys()
+        return [one for one in self.listenings if one.run.name not in left_out]
 
     @contextmanager
     def guard(self, *runs: Run) -> Iterator[None]:
@@ -92,7 +101,7 @@ class Plan:
                 self.faults.setdefault(run.name, []).append(error)
 
     def raise_faults(self) -> None:
-        """Fail if a run had a fault. Missing input sets the exit code only when it is all there is."""
+        """Fail if a run had a fault. Bad data sets the exit code before missing input does."""
         errors = [error for found in self.faults.values() for error in found]
         if errors:
             kind = DataError if any(isinstance(e, DataError) for e in errors) else MissingInputError
@@ -187,8 +196,9 @@ def _within_scan(listening: Listening, scan: Scan, settings: Settings) -> Listen
     if end > scan.n_volumes * timeline.tr + LONGEST_OVERRUN_SECONDS:
         raise DataError(
             f"{timeline.transcript.path} is longer than the scan: it ends {end:g} s into "
-            f"{scan.run.name}, which lasts {scan.n_volumes * timeline.tr:g} s. Check the transcript "
-            "and the onset. If the scan was stopped early, narrow the story with --span."
+            f"{scan.run.name}, which lasts {scan.n_volumes * timeline.tr:g} s. Check the "
+            "transcript and the onset. If the scan was stopped early, narrow the story with "
+            "--span."
         )
     in_scan = listening.volumes + listening.first
     ready = replace(

@@ -96,7 +96,7 @@ def _decode(story: Story, heads: np.ndarray) -> Arrays:
 
 def _decoding(name: str, source: Product, *, shuffled: bool = False) -> Product:
     def compute(story: Story) -> Arrays:
-        """Balanced accuracy [head, dependency], and the decoders' weights [head, dependency, dim]."""
+        """Balanced accuracy [head, dependency], and decoder weights [head, dependency, dim]."""
         values = story[source]["transformations"]
         return _decode(
             story,
@@ -178,7 +178,7 @@ def head_names(story: Story, source: Product = TRANSFORMER) -> list[str]:
 def head_columns(
     story: Story, *, shuffled: bool = False, source: Product = TRANSFORMER
 ) -> np.ndarray:
-    """Return [head, dim] columns of the transformations. Shuffled heads draw on their whole layer."""
+    """Return [head, dim] columns of the transformations. A shuffled head draws on its layer."""
     _, n_layers, n_heads, width = story[source]["transformations"].shape
     columns = np.arange(n_layers * n_heads * width).reshape(n_layers, -1)
     if shuffled:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bids_encoding.derivatives import files
+from bids_encoding.derivatives.fitted import Fitted
 from bids_encoding.derivatives.series import read_series
 from bids_encoding.derivatives.store import Store
 from bids_encoding.machine import Machine
 from bids_encoding.progress import track
 from bids_encoding.stats import isc, timing
 from bids_encoding.stats.basics import RunningMean, mean
-from bids_encoding.workflows.study import Fitted
 
 FARTHEST_LAG_SECONDS = 15
 RESPONSE_SECONDS = (1.0, 9.0)

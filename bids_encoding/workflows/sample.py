@@ -11,6 +11,7 @@ import pandas as pd
 
 from bids_encoding.brain.regions import CONTROL, Region
 from bids_encoding.derivatives import files
+from bids_encoding.derivatives.fitted import Fitted
 from bids_encoding.derivatives.store import Record, Store
 from bids_encoding.machine import Machine
 from bids_encoding.settings import Settings
@@ -18,7 +19,7 @@ from bids_encoding.stats import isc
 from bids_encoding.stats.basics import RunningMean, fisher, mean
 from bids_encoding.workflows.parcels import Parcels
 from bids_encoding.workflows.reliability import Reliability
-from bids_encoding.workflows.study import Fitted, Study
+from bids_encoding.workflows.study import Study
 
 RELIABLE = "ReliableISC"
 
@@ -55,12 +56,8 @@ class Sample:
         settings: Settings,
         machine: Machine,
     ) -> None:
-        self.study, self.fitted, self.parcels, self.reliability = (
-            study,
-            fitted,
-            parcels,
-            reliability,
-        )
+        self.study, self.fitted = study, fitted
+        self.parcels, self.reliability = parcels, reliability
         self.settings, self.machine, self.store = settings, machine, Store(settings.output_dir)
         self.seed: int = study.settings["random_seed"]
         self.independent = study.settings["estimator"] != "pooled"
@@ -97,26 +94,16 @@ class Sample:
     def ceilings(self, step: str | None = None, kind: str = "ceiling") -> np.ndarray:
         """Return [person, parcel] Fisher ceilings or ISC, over the runs that have a step."""
         absent = np.full(len(self.parcels.names), np.nan, np.float32)
-        return np.array(
-            [
-                mean(
-                    fisher(
-                        np.array(
-                            [
-                                absent,
-                                *(
-                                    getattr(self.reliability[one.story], kind)[one]
-                                    for one in runs
-                                    if one.story in self.reliability
-                                    and (step is None or step in one.steps)
-                                ),
-                            ]
-                        )
-                    )
-                )
-                for runs in self.runs_of.values()
+
+        def of_person(runs: list[Fitted]) -> np.ndarray:
+            values = [
+                getattr(self.reliability[one.story], kind)[one]
+                for one in runs
+                if one.story in self.reliability and (step is None or step in one.steps)
             ]
-        )
+            return mean(fisher(np.array([absent, *values])))
+
+        return np.array([of_person(runs) for runs in self.runs_of.values()])
 
     @cached_property
     def reliable(self) -> np.ndarray:
@@ -186,7 +173,8 @@ class Sample:
             lacking = [one.run for one in self.fitted if step not in one.steps]
             if lacking and suffix == "statmap":
                 self.notes.append(
-                    f"{len(lacking)} of {len(self.fitted)} runs lack '{step}', such as {lacking[0]}."
+                    f"{len(lacking)} of {len(self.fitted)} runs lack '{step}', such as "
+                    f"{lacking[0]}."
                 )
         return self._gathered[step, suffix]
 

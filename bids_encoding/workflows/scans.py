@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bids_encoding.brain.atlas import Atlas, is_mni, resample
-from bids_encoding.brain.atlas_choice import DEFAULT_ATLAS, AtlasChoice, choose_atlas
+from bids_encoding.brain.atlas import Atlas, resample
+from bids_encoding.brain.atlas_choice import AtlasChoice
 from bids_encoding.brain.confounds import Confounds, denoise, read_confounds
-from bids_encoding.brain.grids import Grid, SurfaceGrid, VolumeGrid
+from bids_encoding.brain.grids import SurfaceGrid, VolumeGrid
 from bids_encoding.brain.images import Bold, open_bold, read_volume
-from bids_encoding.brain.label_files import read_atlas
 from bids_encoding.brain.parcel_tables import (
     open_parcel_table,
     read_outliers,
@@ -32,6 +30,7 @@ from bids_encoding.fingerprints import digest, file_digest, file_stamp
 from bids_encoding.names import SPACE_ENTITIES, pick
 from bids_encoding.reading.text import require_file
 from bids_encoding.settings import SERIES_SETTINGS, Settings
+from bids_encoding.workflows.placement import Atlases
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,11 @@ class Scan:
 
 
 class Scanner:
-    """Checks recordings and makes their series. Each atlas is read and resampled once."""
+    """Checks recordings and makes their series."""
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
-        self._choices: dict[str | None, AtlasChoice] = {}
-        self._atlases: dict[object, Atlas] = {}
-        self._placed: dict[object, tuple[Atlas, np.ndarray | float]] = {}
-        self._stored: dict[Atlas, str] = {}
-        self._lock = Lock()
+        self._atlases = Atlases(settings.atlas, store)
 
     def check(self, run: Run, recording: Recording, tr: float) -> Scan:
         """Find every fault that shows without reading all the data. A finished run has none."""
@@ -81,16 +76,10 @@ class Scanner:
                     f"{bold.path} has a TR of {bold.tr:g} s in its header, and its sidecar "
                     f"a RepetitionTime of {tr:g} s. Correct the one that is wrong."
                 )
-            atlas, _ = self._place(scan, bold.grid)
+            atlas, _ = self._atlases.place(scan.recording.space, bold)
             mask = self._mask(recording, bold)
-            n_volumes = bold.n_volumes
-            n_parcels = (
-                len(atlas.names)
-                if atlas.names
-                else int(mask.sum())
-                if mask is not None
-                else bold.grid.size
-            )
+            n_elements = bold.grid.size if mask is None else int(mask.sum())
+            n_volumes, n_parcels = bold.n_volumes, len(atlas.names or ()) or n_elements
         if recording.outliers:
             n_volumes = len(read_outliers(recording.outliers))
         n_volumes += self._settings.dummy_scans * recording.is_denoised
@@ -158,7 +147,9 @@ class Scanner:
                 "MeanFramewiseDisplacement": float(np.mean(motion)) if len(motion) else None,
                 "AlreadyDenoised": recording.is_denoised,
                 "Confounds": confounds.names if confounds else [],
-                "SharedFiles": {"atlas": self._store_atlas(scan, atlas)} if atlas else {},
+                "SharedFiles": {"atlas": self._atlases.store(atlas, scan.entities)}
+                if atlas
+                else {},
             },
         )
 
@@ -166,11 +157,7 @@ class Scanner:
         settings, own = self._settings, pick(recording.files[0].entities, SPACE_ENTITIES)
         atlas = None
         if not recording.is_table or settings.atlas not in (None, own.get("atlas"), own.get("seg")):
-            if recording.space not in self._choices:
-                self._choices[recording.space] = choose_atlas(
-                    settings.atlas or DEFAULT_ATLAS, recording.space
-                )
-            atlas = self._choices[recording.space]
+            atlas = self._atlases.choose(recording.space)
             if recording.is_table and not atlas.files:
                 raise UsageError(
                     f"--atlas none needs images, and {run.name} has parcel tables only."
@@ -205,7 +192,7 @@ class Scanner:
             series = read_parcel_table(open_parcel_table(scan.recording.paths[0]))
             if scan.atlas is None:
                 return series, None
-            atlas = self._read(scan)
+            atlas = self._atlases.read(scan.recording.space)
             if not len(atlas.with_names(series.names).elements):
                 raise DataError(
                     f"{scan.atlas.files[0]} has none of the parcels of "
@@ -213,47 +200,10 @@ class Scanner:
                 )
             return series, atlas
         bold = open_bold(scan.recording.paths)
-        placed, visible = self._place(scan, bold.grid)
+        placed, visible = self._atlases.place(scan.recording.space, bold)
         series = parcellate(bold, placed, self._mask(scan.recording, bold), visible)
         on_own_grid = placed.names is None or isinstance(bold.grid, SurfaceGrid)
-        return series, placed if on_own_grid else self._read(scan)
-
-    def _read(self, scan: Scan) -> Atlas:
-        paths = scan.atlas.files if scan.atlas else ()
-        if paths not in self._atlases:
-            self._atlases[paths] = read_atlas(paths, in_mni=is_mni(scan.recording.space))
-        return self._atlases[paths]
-
-    def _place(self, scan: Scan, grid: Grid) -> tuple[Atlas, np.ndarray | float]:
-        """Return the atlas on the data's grid, and the share of each parcel in view."""
-        paths = scan.atlas.files if scan.atlas else ()
-        key = (paths, digest(*grid.to_arrays().values()))
-        with self._lock:
-            if key not in self._placed and not paths:
-                self._placed[key] = (
-                    Atlas.of_elements(grid, in_mni=is_mni(scan.recording.space)),
-                    1.0,
-                )
-            if key not in self._placed:
-                atlas, names = self._read(scan), f"{scan.recording.paths[0]} and {paths[0]}"
-                try:
-                    placed = atlas.on(grid)
-                except DataError as error:
-                    raise DataError(f"{names}: {error}") from None
-                if not len(placed.elements):
-                    raise DataError(f"{names} do not overlap. Give an atlas in the data's space.")
-                self._placed[key] = placed, atlas.share_within(grid)
-            return self._placed[key]
-
-    def _store_atlas(self, scan: Scan, atlas: Atlas) -> str:
-        with self._lock:
-            if atlas not in self._stored:
-                arrays = atlas.to_arrays()
-                entities = pick(scan.entities, SPACE_ENTITIES) | {"desc": digest(*arrays.values())}
-                path = self._store.path(entities, "parcels", ".npz")
-                files.write_arrays(path, arrays, compress=True)
-                self._stored[atlas] = self._store.relative(path)
-            return self._stored[atlas]
+        return series, placed if on_own_grid else self._atlases.read(scan.recording.space)
 
     @staticmethod
     def _mask(recording: Recording, bold: Bold) -> np.ndarray | None:
@@ -269,7 +219,8 @@ class Scanner:
         if path is None and (strategy != "none" or settings.censor):
             raise MissingInputError(
                 f"{recording.paths[0]} has no *_desc-confounds_timeseries.tsv or *_regressors.tsv "
-                "with its entities in any derivative. Add it, or use --confounds none without --censor."
+                "with its entities in any derivative. Add it, or use --confounds none without "
+                "--censor."
             )
         confounds = (
             read_confounds(path, strategy, settings.censor, settings.scratch) if path else None

@@ -14,6 +14,7 @@ from bids_encoding.derivatives.store import Store
 from bids_encoding.features.model_source import model_label
 from bids_encoding.fingerprints import digest
 from bids_encoding.names import join_entities
+from bids_encoding.workflows.plan import Listening
 from bids_encoding.workflows.toolkit import Toolkit
 
 logger = logging.getLogger(__name__)
@@ -132,8 +133,9 @@ class Stories:
         self._tools, self._store = tools, store
         self._known: dict[object, Story] = {}
 
-    def get(self, label: str, timeline: Timeline) -> Story:
-        """Return the one object for this story on this grid."""
+    def of(self, listening: Listening) -> Story:
+        """Return the one object for a listening's story on its grid."""
+        label, timeline = listening.story, listening.timeline
         key = (label, timeline.transcript.digest, timeline.tr, timeline.phase, timeline.start_time)
         if key not in self._known:
             self._known[key] = Story(label, timeline, self._tools, self._store)

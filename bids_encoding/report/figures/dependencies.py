@@ -55,8 +55,8 @@ def draw(results: Results) -> Iterator[Drawn]:
         yield Drawn(
             "dependencies",
             "Brain prediction by each dependency's predictors",
-            "The best-decoding head, Clark's head, the best head's one-dimensional projection, and the "
-            f"dependency's indicator. The table has every region. {UNCORRECTED}",
+            "The best-decoding head, Clark's head, the best head's one-dimensional projection, "
+            f"and the dependency's indicator. The table has every region. {UNCORRECTED}",
             figure,
         )
     for step, ending in VARIANTS.items():
@@ -117,7 +117,7 @@ def _correspondence(step: str, ending: str, cells: pd.DataFrame, means: pd.DataF
     return Drawn(
         f"correspondence{step.title()}",
         f"Correspondence{ending}",
-        "Do the heads that decode a dependency also predict a region? A dot marks q < 0.05. Below are "
-        "the means over dependencies, with 95% intervals.",
+        "Do the heads that decode a dependency also predict a region? A dot marks q < 0.05. "
+        "Below are the means over dependencies, with 95% intervals.",
         figure,
     )

@@ -56,7 +56,7 @@ def draw(results: Results) -> Iterator[Drawn]:
     yield Drawn(
         "geometry",
         "Geometry of the features",
-        f"Dissimilarities and the histogram are of {results.record['Stories'][0]}. Within a volume, the two sets "
-        f"correlate at {overall['pattern']:.3f} (SD {overall['sd']:.3f}).",
+        f"Dissimilarities and the histogram are of {results.record['Stories'][0]}. Within a "
+        f"volume, the two sets correlate at {overall['pattern']:.3f} (SD {overall['sd']:.3f}).",
         figure,
     )

@@ -65,7 +65,8 @@ def draw(results: Results) -> Iterator[Drawn]:
         yield Drawn(
             "pcaControls",
             "Components of the controls",
-            "Pseudo-heads, shuffled within layers, and the heads of an untrained model, coloured by layer.",
+            "Pseudo-heads, shuffled within layers, and the heads of an untrained model, coloured "
+            "by layer.",
             figure,
         )
 
@@ -136,5 +137,5 @@ def _components(heads: pd.DataFrame, variance: pd.DataFrame) -> Drawn:
 
 def _scatter(axis: Axes, heads: pd.DataFrame, values: pd.Series, title: str, **how: Any) -> None:
     points = axis.scatter(heads["PC1"], heads["PC2"], c=values, s=14, linewidths=0, **how)
-    axis.figure.colorbar(points, ax=axis, pad=0.02)
+    axis.figure.colorbar(points, ax=axis, pad=0.02, format="%g").minorticks_off()
     axis.set(title=title, xlabel="PC1", ylabel="PC2")

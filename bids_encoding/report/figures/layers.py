@@ -32,7 +32,8 @@ def draw(results: Results) -> Iterator[Drawn]:
     yield Drawn(
         "layerPreference",
         "Preferred layers",
-        f"Parcels where both sets' best layer is above 20% of the ceiling. {UNCORRECTED} {results.canvas.caption}",
+        f"Parcels where both sets' best layer is above 20% of the ceiling. {UNCORRECTED} "
+        f"{results.canvas.caption}",
         cortical_maps(results, maps, "viridis", (min(layers) - 0.5, max(layers) + 0.5), "Layer"),
     )
     if not results.has("layers", "partial"):

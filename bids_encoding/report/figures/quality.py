@@ -22,7 +22,8 @@ def draw(results: Results) -> Iterator[Drawn]:
     yield Drawn(
         "isc",
         "Intersubject correlation",
-        f"The ceiling includes the person themself, so pure noise gives 1/√N. {results.canvas.caption}",
+        "The ceiling includes the person themself, so pure noise gives 1/√N. "
+        f"{results.canvas.caption}",
         cortical_maps(
             results, maps, "inferno", (0, symmetric_limit(parcels["ceiling"].to_numpy())), "r"
         ),
@@ -44,7 +45,7 @@ def draw(results: Results) -> Iterator[Drawn]:
     yield Drawn(
         "quality",
         "Coverage, motion and timing",
-        "Runs with flagged timing are orange; the table of runs names them. A response should follow the "
-        "word rate by about 3 to 6 s. Nothing was shifted.",
+        "Runs with flagged timing are orange; the table of runs names them. A response should "
+        "follow the word rate by about 3 to 6 s. Nothing was shifted.",
         figure,
     )

@@ -47,7 +47,8 @@ def draw(results: Results) -> Iterator[Drawn]:
         yield Drawn(
             "partition",
             "Shares of the joint fit",
-            f"Split shares sum to the joint r. A unique share is what is lost without the set. {UNCORRECTED}",
+            "Split shares sum to the joint r. A unique share is what is lost without the set. "
+            f"{UNCORRECTED}",
             figure,
         )
 
@@ -78,6 +79,7 @@ def _regions(results: Results) -> Drawn:
     return Drawn(
         "regions",
         "Feature sets in regions",
-        f"Medians over {table['n'].max()} people, with 95% bootstrap intervals. A star marks where {test}.",
+        f"Medians over {table['n'].max()} people, with 95% bootstrap intervals. A star marks "
+        f"where {test}.",
         figure,
     )

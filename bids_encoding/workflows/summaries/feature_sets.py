@@ -1,4 +1,4 @@
-"""Each feature set's scores and tests, in parcels and in regions, and the sets against each other."""
+"""Each feature set's scores and tests in parcels and regions, and the sets against each other."""
 
 from collections.abc import Iterator
 from itertools import combinations

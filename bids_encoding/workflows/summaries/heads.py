@@ -57,7 +57,10 @@ def _pca(sample: Sample, step: str, heads: list[str], people: dict[str, int]) ->
         if not sample.parcels.regions
         else "parcels of the language regions"
     )
-    description = f"PCA of the heads' weight norms, with heads as samples and {present.sum()} {used} as features."
+    description = (
+        f"PCA of the heads' weight norms, with heads as samples and {present.sum()} {used} as "
+        "features."
+    )
     yield Output(
         desc,
         "components",
