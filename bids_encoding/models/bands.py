@@ -101,5 +101,5 @@ def delay(
 
 def draw_shifts(n_rows: int, shortest: int, count: int, seed: int) -> np.ndarray:
     """Draw circular shifts of at least `shortest` rows either way, one from each equal stretch."""
-    fractions = (np.arange(count) + np.random.default_rng(seed).random(count)) / max(count, 1)
-    return shortest + (fractions * (n_rows - 2 * shortest + 1)).astype(int)
+    edges = shortest + np.arange(count + 1) * (n_rows - 2 * shortest + 1) // max(count, 1)
+    return np.random.default_rng(seed).integers(edges[:-1], edges[1:])

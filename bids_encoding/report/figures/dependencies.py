@@ -72,12 +72,12 @@ def draw(results: Results) -> Iterator[Drawn]:
 def _examples(cells: pd.DataFrame, accuracy: pd.DataFrame, scores: pd.DataFrame) -> Drawn:
     ranked = cells.dropna(subset="rho").sort_values("rho", ascending=False)
     chosen = pd.concat([ranked[:2], ranked[2:][-2:]])
-    figure, axes = grid(len(chosen), 4, 2.3)
+    figure, axes = grid(len(chosen), 4, 2.4)
     for axis, cell in zip(axes, chosen.itertuples(), strict=True):
         brain = scores[(scores["roi"] == cell.roi) & (scores["hemisphere"] == cell.hemisphere)]
         axis.scatter(accuracy[cell.dependency], brain["r"], s=9, color="#56616c", linewidths=0)
         axis.set(
-            title=f"{cell.roi} ({cell.hemisphere}), rho = {cell.rho:.2f}",
+            title=f"{cell.roi} ({cell.hemisphere})\nrho = {cell.rho:.2f}",
             xlabel=f"Decoding of {cell.dependency}",
             ylabel="Brain r",
         )
@@ -111,7 +111,7 @@ def _correspondence(step: str, ending: str, cells: pd.DataFrame, means: pd.DataF
         top.set_yticks(range(len(rho)), rows["dependency"].unique())
         top.set_title(side)
         dots(bottom, summary, "roi", "hemisphere", "rho")
-        bottom.tick_params(axis="x", rotation=60)
+        bottom.tick_params(axis="x", rotation=60 * (len(summary) > 2))
     axes[len(sides)].set_ylabel("Mean rho")
     figure.colorbar(image, ax=axes[: len(sides)], label="Spearman's rho over heads", extend="both")
     return Drawn(

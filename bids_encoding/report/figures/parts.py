@@ -36,7 +36,7 @@ COLOURS = {
     "static": "#009E73",
     "syntax": "#E69F00",
 }
-OTHER_COLOURS = ("#56B4E9", "#000000", "#7F7F7F", "#882255")
+OTHER_COLOURS = ("#56B4E9", "#000000", "#7F7F7F", "#882255", "#117733", "#999933", "#332288")
 SIDES = {"L": "Left hemisphere", "R": "Right hemisphere", "both": "Both hemispheres"}
 UNCORRECTED = "Not corrected for chance."
 

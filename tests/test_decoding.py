@@ -1,0 +1,36 @@
+"""Batched logistic regression against scikit-learn's."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks import peers
+from bids_encoding.machine import Machine
+from bids_encoding.models.decoding import PENALTIES, decode_heads, why_undecodable
+from tests.test_solver import DEVICES
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_accuracies_and_weights_equal_scikit_learns(device):
+    rng = np.random.default_rng(0)
+    heads = rng.normal(1, rng.uniform(0.05, 0.5, 12), size=(200, 2, 12))
+    drive = (heads[:, 0] - 1) @ rng.normal(size=(12, 2)) + 0.7 * rng.normal(size=(200, 2))
+    labels = drive > [0, 0.8]
+    for head, result in enumerate(decode_heads(heads, labels, Machine(2, device))):
+        for label, present in enumerate(labels.T):
+            expected = peers.sklearn_decoding(heads[:, head], present)
+            assert result.accuracy[label] == pytest.approx(expected, abs=1e-9)
+            fits = [
+                LogisticRegression(C=c, class_weight="balanced", tol=1e-12, solver="newton-cg")
+                .fit(heads[:, head], present)
+                .coef_[0]
+                for c in PENALTIES
+            ]
+            assert any(np.allclose(result.weights[label], fit, rtol=2e-3, atol=0) for fit in fits)
+
+
+def test_a_rare_or_confined_label_has_a_reason():
+    rows = np.arange(200)
+    assert "present in 4 of 200" in why_undecodable(rows % 50 == 0)
+    assert "one stretch" in why_undecodable(rows < 20)
+    assert why_undecodable(rows % 10 == 0) is None

@@ -1,0 +1,80 @@
+"""The averaging and pooled estimators, and the scikit-learn estimator."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from benchmarks import peers
+from bids_encoding import BandedRidge
+from bids_encoding.machine import Machine
+from bids_encoding.models.average import RESPONSE_SECONDS, SIGNAL_TO_NOISE, Average
+from bids_encoding.models.encoding import Request, encode
+from bids_encoding.models.folds import folds_within_story
+from bids_encoding.models.pooling import Listener, blend
+from bids_encoding.models.search import draw_candidates
+from tests.test_solver import problem
+
+
+@pytest.mark.parametrize("width", [4, 60])
+def test_average_equals_a_plain_mean_of_ridge_solutions(width):
+    bands, plain, series = problem(90, width, 7)
+    seconds, folds = np.array([1.5, 3, 4.5]), folds_within_story(90, 3)
+    heads = np.arange(width).reshape(2, -1)
+    (ours,) = encode(bands, folds, [series], Average(seconds, 10), Machine(), Request(heads=heads))
+
+    prior = np.exp(-0.5 * (np.subtract.outer(seconds, seconds) / RESPONSE_SECONDS) ** 2)
+    scores, head_scores = [], []
+    for train, test in ((fold.train, fold.test) for fold in folds):
+        scaled = [peers.standardised(band, train) for band in plain]
+        priors = [np.kron(prior, np.eye(band.shape[1] // 3)) for band in scaled]
+        kernels = [x[train] @ p @ x[train].T for x, p in zip(scaled, priors, strict=True)]
+        centred, weights = series[train] - series[train].mean(axis=0), 0
+        for candidate in draw_candidates(10, 3, 0):
+            gains = SIGNAL_TO_NOISE * candidate * len(train) / [np.trace(k) for k in kernels]
+            duals = np.linalg.solve(np.tensordot(gains, kernels, 1) + np.eye(len(train)), centred)
+            weights += gains[0] * priors[0] @ scaled[0][train].T @ duals
+        scores.append(peers.correlate(scaled[0][test] @ weights, series[test]))
+        head_scores.append(
+            peers.masked_head_scores(scaled[0][test], weights, heads, 3, series[test])
+        )
+    np.testing.assert_allclose(ours.r[0], np.mean(scores, axis=0), atol=1e-5)
+    np.testing.assert_allclose(ours.heads[0], np.mean(head_scores, axis=0), atol=1e-4)
+
+
+def test_pooling_blends_other_people_in_training_volumes_only():
+    series = np.random.default_rng(0).normal(size=(4, 50, 3))
+    train = np.arange(30)
+    z = (series[:, train] - series[:, train].mean(1, keepdims=True)) / series[:, train].std(
+        1, keepdims=True
+    )
+    series[:, 30:] = 1e9
+    pool = [
+        Listener(person, np.arange(50), own) for person, own in zip("aabc", series, strict=True)
+    ]
+    (blended,) = blend(pool[:1], pool, train)
+    np.testing.assert_allclose(blended, 0.2 * z[0] + 0.8 * z[2:].mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_rows", [30, 300])
+def test_one_band_equals_scikit_learns_ridge(n_rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(3, 2, size=(n_rows, 40)), rng.normal(size=(n_rows, 4))
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    expected = Ridge(alpha=1).fit(scaled, y).predict(scaled)
+    np.testing.assert_allclose(BandedRidge().fit(X, y).predict(X), expected, atol=1e-5)
+
+
+def test_the_bands_predictions_sum_to_the_whole():
+    _, plain, series = problem(80, 10, 5)
+    X = np.hstack(plain)
+    model = BandedRidge([band.shape[1] for band in plain], n_candidates=10).fit(X, series)
+    parts = sum(model.predict(X, band=i) for i in range(3))
+    np.testing.assert_allclose(parts + model.intercept_, model.predict(X), atol=1e-9)
+    with pytest.raises(ValueError, match="do not divide"):
+        BandedRidge([3, 3]).fit(X, series)
+
+
+@parametrize_with_checks([BandedRidge(n_candidates=3)])
+def test_scikit_learns_conventions(estimator, check):
+    check(estimator)

@@ -1,0 +1,30 @@
+"""BERT's features of the black story, against the numbers that the paper's authors published."""
+
+import numpy as np
+import pytest
+
+from benchmarks import peers
+from benchmarks.published import black_story, compare_with_published
+from bids_encoding.workflows.products import DECODING, SYNTAX, TRANSFORMER
+
+
+@pytest.fixture(scope="module")
+def black(data):
+    return black_story(data)
+
+
+def test_the_published_numbers_are_reproduced(black, data):
+    found = compare_with_published(black, data)
+    assert found["share of norms within 0.02"] >= 0.97
+    assert found["median r of decoding accuracies"] >= 0.8
+    assert found["r of look-back distances"] >= 0.75
+    assert abs(found["r of embeddings with transformations"]) < 0.01
+
+
+@pytest.mark.parametrize(("head", "dependency"), [(33, "amod"), (60, "poss"), (100, "prt")])
+def test_decoding_of_real_heads_agrees_with_scikit_learn(black, head, dependency):
+    spoken, syntax = np.unique(black.timeline.volume_of_word), black[SYNTAX]
+    values = black[TRANSFORMER]["transformations"].reshape(-1, 144, 64)[spoken, head]
+    present = syntax["syntax"][spoken, syntax["labels"].tolist().index(dependency)] > 0
+    ours = black[DECODING]["accuracy"][head, black[DECODING]["dependencies"] == dependency][0]
+    assert ours == pytest.approx(peers.sklearn_decoding(values.astype(float), present), abs=0.01)

@@ -1,0 +1,156 @@
+"""Banded ridge against himalaya, and against plain algebra."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import peers
+from bids_encoding.machine import Machine
+from bids_encoding.models.bands import delay, draw_shifts
+from bids_encoding.models.encoding import Request, encode
+from bids_encoding.models.folds import folds_across_stories, folds_within_story
+from bids_encoding.models.kernels import Kernels
+from bids_encoding.models.search import Search, draw_candidates
+from bids_encoding.models.weights import standardise_duals, weight_basis
+
+DELAYS = [1, 2, 3]
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+def problem(n_rows, width, n_targets, seed=0):
+    rng = np.random.default_rng(seed)
+    features = [rng.normal(size=(n_rows + 5, w)) * rng.uniform(0.1, 9, w) for w in (width, 2, 5)]
+    rows = np.arange(5, n_rows + 5)
+    plain = [peers.delayed(values, rows, DELAYS) for values in features]
+    series = rng.normal(size=(n_rows, n_targets)) + 3
+    for band in plain:
+        signal = band @ rng.normal(size=(band.shape[1], n_targets))
+        series += signal / signal.std(axis=0) * rng.uniform(0, 1, n_targets)
+    return [delay([values], [rows], DELAYS) for values in features], plain, series
+
+
+def agree(ours, theirs, tolerance=1e-4):
+    """Candidates that tie to rounding may swap in a few targets, and move them a little."""
+    gaps = np.abs(ours - theirs).reshape(-1, ours.shape[-1]).max(axis=0)
+    assert np.mean(gaps < tolerance) >= 0.97
+    assert gaps.max() < 500 * tolerance
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("n_rows", "width", "n_targets"),
+    [(60, 8, 1), (60, 40, 300), (150, 4, 40), (90, 600, 40)],
+    ids=["one target", "more targets than rows", "more rows than columns", "wide"],
+)
+def test_scores_weights_and_heads_equal_himalayas(n_rows, width, n_targets, device):
+    bands, plain, series = problem(n_rows, width, n_targets)
+    folds, heads = folds_within_story(n_rows, 3), np.arange(width).reshape(4, -1)
+    machine, request = Machine(2, device), Request(heads=heads, duals=True)
+    (ours,) = encode(bands, folds, [series], Search(20, seed=1), machine, request)
+
+    candidates, weights, head_scores = draw_candidates(20, 3, seed=1), [], []
+    for train, test, scaled, _, duals in peers.himalaya_folds(plain, series, candidates):
+        weights.append(scaled[0][train].T @ duals[0])
+        head_scores.append(
+            peers.masked_head_scores(scaled[0][test], weights[-1], heads, 3, series[test])
+        )
+    r, r_joint = peers.himalaya_scores(plain, series, candidates)
+    agree(ours.r[0], r)
+    agree(ours.r_joint[0], r_joint)
+    agree(ours.heads[0], np.mean(head_scores, axis=0))
+
+    averaged = np.reshape(weights, (9, width, n_targets)).mean(axis=0)
+    basis = weight_basis(bands[0], folds, machine)
+    (duals,) = standardise_duals(basis, [ours.duals], machine)
+    agree(basis.T @ duals, (averaged - averaged.mean(axis=0)) / averaged.std(axis=0), 1e-3)
+
+
+def test_scores_equal_himalayas_on_real_fmri(data):
+    from bids_encoding import story_features
+
+    found = story_features(data / "pieman/stimuli/gentle/pieman/align.csv", 1.5, features="static")
+    table = sorted(data.glob("pieman/derivatives/parcellated/sub-*/func/*.tsv"))[0]
+    rows = np.arange(20, 280)
+    series = np.loadtxt(table, skiprows=1)[rows, :100]
+    series = series[:, series.std(axis=0) > 0]
+    features = [found[name].astype(float) for name in ("static", "silence", "counts", "phonemes")]
+    bands = [delay([values], [rows], [1, 2, 3, 4]) for values in features]
+    (ours,) = encode(bands, folds_within_story(len(rows), 3), [series], Search(), Machine())
+    plain = [peers.delayed(values, rows, [1, 2, 3, 4]) for values in features]
+    agree(ours.r[0], peers.himalaya_scores(plain, series, draw_candidates(100, 4, 0))[0], 1e-3)
+
+
+def test_a_subject_depends_on_neither_company_nor_threads():
+    bands, _, series = problem(80, 50, 600)
+    folds = folds_within_story(80, 3)
+    (alone,) = encode(bands, folds, [series[:, :300]], Search(20), Machine(1))
+    _, joined = encode(bands, folds, [series[:, 300:], series[:, :300]], Search(20), Machine(3))
+    np.testing.assert_allclose(alone.r, joined.r, atol=1e-12)
+
+
+@pytest.mark.parametrize("fault", ["constant", "repeated", "huge", "tiny"])
+def test_rank_deficient_and_badly_scaled_bands(fault):
+    rng = np.random.default_rng(0)
+    main, other, rows = rng.normal(size=(90, 500)), rng.normal(size=(90, 3)), np.arange(5, 90)
+    series = rng.normal(size=(85, 30))
+    spoilt = {
+        "constant": [main, np.full((90, 1), 0.1)],
+        "repeated": [np.tile(main[:, :2], 250), np.tile(other, 5)],
+        "huge": [main * 1e12 + 1e13, other],
+        "tiny": [main * 1e-12, other * 1e-12],
+    }[fault]
+    bands = [delay([values], [rows], DELAYS) for values in spoilt]
+    (ours,) = encode(bands, folds_within_story(85, 3), [series], Search(1), Machine())
+    plain = [peers.delayed(values, rows, DELAYS) for values in spoilt if np.ptp(values) > 0]
+    expected = peers.himalaya_scores(plain, series, np.full((1, len(plain)), 0.5))
+    np.testing.assert_allclose(ours.r[0], expected[0], atol=2e-3)
+
+
+def test_missing_and_constant_targets_are_nan_and_disturb_no_other():
+    bands, _, series = problem(60, 10, 6)
+    folds = folds_within_story(60, 3)
+    (whole,) = encode(bands, folds, [series], Search(10), Machine())
+    series[:, 1], series[:, 4] = np.nan, 7
+    (holed,) = encode(bands, folds, [series], Search(10), Machine())
+    whole.r[:, [1, 4]] = np.nan
+    np.testing.assert_allclose(holed.r, whole.r, atol=1e-6)
+
+
+def test_held_out_series_do_not_reach_their_own_prediction():
+    bands, _, series = problem(90, 30, 10)
+    folds, request = folds_within_story(90, 3), Request(predictions=True)
+    (before,) = encode(bands, folds, [series], Search(10), Machine(), request)
+    series[folds[0].test] = np.random.default_rng(1).normal(size=(30, 10)) * 50
+    (after,) = encode(bands, folds, [series], Search(10), Machine(), request)
+    np.testing.assert_array_equal(before.predictions[:30], after.predictions[:30])
+
+
+def test_a_tall_design_has_no_matrix_of_rows_by_rows():
+    bands, _, _ = problem(3000, 4, 1)
+    train, test = np.arange(2000), np.arange(2000, 3000)
+    split = Kernels(bands, train, Machine()).split(train, test)
+    assert (split.within.shape, split.across.shape) == ((3, 33, 33), (3, 1000, 33))
+
+
+def test_delays_never_cross_runs():
+    runs = [np.full((4, 1), 1.0), np.full((4, 1), 2.0)]
+    band = delay(runs, [np.arange(6), np.arange(4)], [2])
+    assert band.features[band.sources].ravel().tolist() == [0, 0, 1, 1, 1, 1, 0, 0, 2, 2]
+
+
+@given(st.lists(st.sampled_from("abcde"), min_size=2, max_size=8), st.integers(2, 5))
+def test_whole_stories_are_held_out_with_their_repeats(stories, n_folds):
+    stories = [*stories, "y", "z"]
+    of_row = np.repeat(stories, 12)
+    folds = folds_across_stories(stories, [12] * len(stories), n_folds)
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(of_row)))
+    assert not any(set(of_row[fold.train]) & set(of_row[fold.test]) for fold in folds)
+
+
+@given(st.integers(56, 5000), st.integers(0, 100))
+def test_shifts_are_distinct_and_far_from_the_true_alignment(n_rows, seed):
+    shifts = draw_shifts(n_rows, 20, 16, seed)
+    assert len(set(shifts)) == 16
+    assert np.minimum(shifts, n_rows - shifts).min() >= 20

@@ -1,0 +1,124 @@
+"""The statistics against scipy and plain loops, and their calibration on noise."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from bids_encoding.stats import inference, isc, layers, timing
+from bids_encoding.stats.basics import correlate, partial_correlation
+from bids_encoding.stats.geometry import describe_geometry
+from bids_encoding.stats.heads import correspondence, principal_components
+from bids_encoding.stats.scores import assess_scores
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+@pytest.mark.parametrize("two_sided", [False, True])
+@pytest.mark.parametrize(("n", "tolerance"), [(8, 1e-12), (16, 0.03)])
+def test_sign_flips_equal_scipys_exact_test(n, tolerance, two_sided):
+    values = normal(n, 6) + 0.3
+    expected = stats.permutation_test(
+        (values,),
+        np.mean,
+        permutation_type="samples",
+        n_resamples=np.inf,
+        alternative="two-sided" if two_sided else "greater",
+    ).pvalue
+    found = inference.sign_flip(values, 0, two_sided=two_sided)
+    np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+def test_one_parcel_of_a_thousand_can_survive_correction():
+    values = normal(30, 1000)
+    values[:, 0] += 5
+    assert inference.fdr(inference.sign_flip(values, 0))[0] < 0.05
+
+
+@pytest.mark.parametrize("n", [6, 18, 45])
+@pytest.mark.parametrize("n_shifts", [0, 16])
+def test_noise_seldom_gives_any_significant_parcel(n, n_shifts):
+    alarms = []
+    for seed in range(200):
+        fits = 0.06 * normal(1 + n_shifts, n, 40, seed=seed)
+        chance = fits[1:].mean(axis=0) if n_shifts else np.nan * fits[0]
+        tests = assess_scores(fits[0], chance, fits[1:].mean(axis=1), np.zeros(n), seed)
+        alarms.append([(tests[column] < 0.05).any() for column in ("q", "q_stimulus")])
+    # Of 200 runs at a true rate of 5%, more than 8% alarm one time in forty.
+    assert np.mean(alarms, axis=0).max() <= 0.08
+
+
+def test_the_test_is_against_the_greater_of_zero_and_chance():
+    scores = 0.01 * normal(20, 3) + [0.05, 0.05, -0.02]
+    chance = 0.01 * normal(20, 3, seed=1) + [0.0, 0.06, -0.08]
+    p = assess_scores(scores, chance, np.empty((0, 3)), np.zeros(20), 0)["p"]
+    assert (p < 0.05).tolist() == [True, False, False]
+
+
+def test_the_shift_test_is_a_two_sample_t_test_of_one_against_the_rest():
+    true, shifted = normal(5) + 1, normal(16, 5, seed=1)
+    expected = stats.ttest_ind(true[None], shifted, alternative="greater").pvalue
+    np.testing.assert_allclose(inference.against_shifts(true, shifted), expected)
+
+
+@given(st.lists(st.floats(0, 1) | st.just(np.nan), min_size=1, max_size=30))
+def test_fdr_passes_over_missing_tests(p):
+    p = np.array(p)
+    q, tested = inference.fdr(p), np.isfinite(p)
+    assert (np.isfinite(q) == tested).all()
+    assert (q[tested] >= p[tested] - 1e-12).all()
+
+
+def test_correlations_equal_scipys():
+    a, b, c = normal(3, 40, 1) + normal(40, 1, seed=1)
+    residual = [x - np.polyval(np.polyfit(c[:, 0], x[:, 0], 1), c) for x in (a, b)]
+    assert partial_correlation(a, b, c) == pytest.approx(stats.pearsonr(*residual).statistic)
+    a[3] = np.nan
+    rest = [np.delete(x, 3) for x in (a, b)]
+    assert correlate(a, b)[0] == pytest.approx(stats.pearsonr(*rest).statistic)
+
+
+def test_correspondence_equals_spearmans():
+    decoding = normal(144, 2).round(1)
+    brain = 0.2 * decoding[:, :1] + normal(144, 3, seed=1)
+    rho, p = correspondence(decoding, brain, 0)
+    expected = stats.spearmanr(decoding, brain)
+    np.testing.assert_allclose(rho, expected.statistic[:2, 2:])
+    np.testing.assert_allclose(p, expected.pvalue[:2, 2:], atol=0.02)
+
+
+def test_components_equal_an_svd_and_have_a_fixed_sign():
+    norms = normal(30, 8)
+    left, strengths, _ = np.linalg.svd(norms - norms.mean(axis=0), full_matrices=False)
+    found, mirrored = principal_components(norms), principal_components(-norms)
+    np.testing.assert_allclose(np.abs(found.scores), np.abs(left * strengths), atol=1e-9)
+    np.testing.assert_allclose(found.loadings, mirrored.loadings, atol=1e-9)
+
+
+def test_reliable_isc_needs_a_shared_signal():
+    values = 0.05 * normal(20, 2) + [0, 0.3]
+    assert isc.reliable(values).tolist() == [False, True]
+
+
+def test_layer_preference_and_specificity():
+    scores = np.array([[1.0, 4, 0], [np.nan, 1, 2]])
+    np.testing.assert_equal(layers.preferred_layer(scores, np.array([2, 5, 9])), [5, np.nan])
+    assert layers.specificity(scores)[0] == 5
+
+
+def test_geometry_equals_a_plain_loop():
+    embeddings, transformations = normal(2, 30, 2, 10)
+    found = describe_geometry(embeddings, transformations, np.arange(30))
+    flat = [values.reshape(30, -1) for values in (embeddings, transformations)]
+    np.testing.assert_allclose(found["dissimilarity"][0], 1 - np.corrcoef(flat[0]), atol=1e-5)
+    np.testing.assert_allclose(found["by_volume"], stats.pearsonr(*flat, axis=1).statistic)
+
+
+@given(st.integers(-8, 8))
+def test_a_lag_is_found(lag):
+    series = normal(200, 4)
+    profile = timing.cross_correlation(np.roll(series, lag, axis=0), series).mean(axis=1)
+    assert timing.best_lag(profile, 10) == lag
