@@ -15,7 +15,7 @@ class TranscriptLibrary:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._read: dict[Path, Transcript] = {}
+        self._read: dict[Path, Transcript | DataError] = {}
 
     def has(self, stimulus: str) -> bool:
         """Tell whether any file is named after the stimulus."""
@@ -42,8 +42,13 @@ class TranscriptLibrary:
                 "point --transcripts at the folder of the right one."
             )
         if paths[0] not in self._read:
-            self._read[paths[0]] = read_transcript(paths[0])
-        return self._read[paths[0]]
+            try:
+                self._read[paths[0]] = read_transcript(paths[0])
+            except DataError as error:
+                self._read[paths[0]] = error
+        if isinstance(found := self._read[paths[0]], DataError):
+            raise found
+        return found
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:

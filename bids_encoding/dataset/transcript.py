@@ -53,16 +53,21 @@ def is_pause(text: str) -> bool:
     return bool(PAUSE.fullmatch(text.strip()))
 
 
+def require_within_limit(n_entries: int, path: Path) -> None:
+    """Refuse a transcript that is too long to be one story."""
+    if n_entries > MOST_WORDS:
+        raise DataError(
+            f"{path} has {n_entries:,} entries, and the limit is {MOST_WORDS:,}. "
+            "Give each stimulus its own transcript."
+        )
+
+
 def make_transcript(words: Sequence[Word], path: Path) -> Transcript:
     """Check the words, and give each untimed one the times of the next timed word."""
     words = [word._replace(text=" ".join(word.text.split())) for word in words if word.text.strip()]
     if not words:
         raise DataError(f"{path} holds no words. Check that it is the story's transcript.")
-    if len(words) > MOST_WORDS:
-        raise DataError(
-            f"{path} has {len(words):,} words, and the limit is {MOST_WORDS:,}. "
-            "Give each stimulus its own transcript."
-        )
+    require_within_limit(len(words), path)
     for word in words:
         if len(word.text) > LONGEST_WORD or not word.text.replace("\u200c", "").isprintable():
             raise DataError(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bids_encoding.dataset.transcript import Word, is_pause
+from bids_encoding.dataset.transcript import Word, is_pause, require_within_limit
 from bids_encoding.errors import DataError
 from bids_encoding.reading.tables import NUMBER, Table, read_rows, with_header
 
@@ -15,6 +15,7 @@ END_COLUMNS = ("offset", "end", "end_time", "word_offset", "xmax", "tmax", "stop
 def read_word_table(path: Path) -> list[Word]:
     """Read a table with a header, or Gentle's four columns without one."""
     table = read_rows(path)
+    require_within_limit(len(table.lines), path)
     headed = with_header(table, START_COLUMNS)
     if headed and headed.find(*WORD_COLUMNS) is not None and headed.header[0] != headed.header[1]:
         return [word for word in words_of_table(headed) if word]
