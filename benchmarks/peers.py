@@ -75,12 +75,12 @@ def masked_head_scores(test_band, weights, heads, n_delays, actual):
     return np.array([correlate(test_band[:, own] @ weights[own], actual) for own in chosen])
 
 
-def plain_loop(words, volumes, tokenizer, network, projections, context=20):
+def plain_loop(words, volumes, tokenizer, network, projections, context=20, step=1):
     """Return transformations and embeddings [volume, layer, dim], one window at a time."""
     seen = []
     hooks = [p.register_forward_pre_hook(lambda _, x: seen.append(x[0][0])) for p in projections]
     found = {}
-    for volume in np.unique(volumes):
+    for volume in np.unique(volumes)[::step]:
         earlier = [w for w, v in zip(words, volumes, strict=True) if volume - context <= v < volume]
         own = [w for w, v in zip(words, volumes, strict=True) if v == volume]
         encoded = tokenizer(" ".join(earlier + own), return_offsets_mapping=True)
@@ -88,9 +88,10 @@ def plain_loop(words, volumes, tokenizer, network, projections, context=20):
         current = ends > len(" ".join(earlier))
         seen.clear()
         with torch.inference_mode():
-            output = network(torch.tensor([encoded["input_ids"]]), output_hidden_states=True)
+            ids = torch.tensor([encoded["input_ids"]], device=network.device)
+            output = network(ids, output_hidden_states=True)
         layers = (seen, [state[0] for state in output.hidden_states[1:]])
-        found[volume] = [torch.stack(kind)[:, current].mean(1).numpy() for kind in layers]
+        found[volume] = [torch.stack(kind)[:, current].mean(1).numpy(force=True) for kind in layers]
     for hook in hooks:
         hook.remove()
     arrays = [np.zeros((volumes.max() + 1, *kind.shape), np.float32) for kind in found[volume]]

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from bids_encoding.config import load_settings
 from bids_encoding.errors import EncodingError
@@ -43,10 +44,19 @@ def run_command(command: Callable[[], object]) -> int:
     return 0
 
 
+def keep_caches_in(folder: Path) -> None:
+    """Keep libraries out of the home and temporary folders, which may be absent or read-only."""
+    for library, variable in {
+        "matplotlib": "MPLCONFIGDIR",
+        "torch": "TORCHINDUCTOR_CACHE_DIR",
+    }.items():
+        if library not in sys.modules:
+            os.environ.setdefault(variable, str(folder.absolute() / library))
+
+
 def _run_level(level: str, options: dict[str, object]) -> None:
     settings = load_settings(options)
-    if "matplotlib" not in sys.modules:
-        os.environ.setdefault("MPLCONFIGDIR", str(settings.scratch.absolute() / "matplotlib"))
+    keep_caches_in(settings.scratch)
     if level == "participant":
         from bids_encoding.workflows.participant import participant_level
 

@@ -51,8 +51,10 @@ class VolumeGrid:
         return np.where(((voxels >= 0) & (voxels < self.shape)).all(axis=1), flat, -1)
 
     def image(self, values: np.ndarray) -> nib.Nifti1Image:
-        """Arrange one value for each element as an image."""
-        return nib.Nifti1Image(values.reshape(self.shape, order="F"), self.affine)
+        """Arrange [element] or [element, volume] values as an image."""
+        return nib.Nifti1Image(
+            values.reshape(self.shape + values.shape[1:], order="F"), self.affine
+        )
 
     def encode(self, values: np.ndarray) -> dict[tuple[str, str], bytes]:
         """Return a map's files, by hemisphere and extension."""

@@ -1,12 +1,15 @@
 """Which language model is meant, and its exact version, found without loading it."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 from bids_encoding.errors import DataError, MissingInputError
 from bids_encoding.fingerprints import digest, file_digest
 from bids_encoding.names import to_label
+
+logger = logging.getLogger(__name__)
 
 MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.py"]
 
@@ -51,12 +54,15 @@ def find_model(name: str, revision: str | None) -> ModelSource:
         return ModelSource(folder.name, folder, digest([(p.name, file_digest(p)) for p in files]))
 
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
 
     try:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str) and _is_complete(Path(config).parent):
             folder = Path(config).parent
         else:
+            logger.info("Downloading %s", name)
+            disable_progress_bars()
             folder = Path(
                 snapshot_download(
                     name, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=["*/*"]

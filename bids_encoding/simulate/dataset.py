@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 
@@ -34,7 +33,7 @@ class SimulatedDataset:
     def add_table(self, run: str, series: np.ndarray, names: Sequence[str]) -> Path:
         """Write [volume, parcel] series into `derivatives/parcels`."""
         path = Path(
-            f"{self._derivative('parcels', run)}_space-{SPACE}_atlas-Simulated_timeseries.tsv"
+            f"{self.derivative('parcels', run)}_space-{SPACE}_atlas-Simulated_timeseries.tsv"
         )
         files.write_table(path, pd.DataFrame(series, columns=list(names), dtype=np.float32))
         return path
@@ -43,15 +42,15 @@ class SimulatedDataset:
         self, run: str, series: np.ndarray, atlas: Atlas, rng: np.random.Generator
     ) -> Path:
         """Paint [volume, parcel] series into `derivatives/fmriprep`, with motion and noise."""
-        grid, stem = _volume_grid(atlas), self._derivative("fmriprep", run)
-        motion = self._add_confounds(stem, len(series), rng)
+        grid, stem = _volume_grid(atlas), self.derivative("fmriprep", run)
+        motion = self.add_confounds(stem, len(series), rng)
         moved = series + motion @ rng.normal(size=(len(MOTION), series.shape[1]))
         voxels = np.zeros((grid.size, len(series)), np.int16)
         signal = moved.T[atlas.labels[atlas.elements]]
         voxels[atlas.elements] = (
             1000 + 10 * signal + 5 * rng.standard_normal(signal.shape, np.float32)
         )
-        bold = nib.Nifti1Image(voxels.reshape((*grid.shape, -1), order="F"), grid.affine)
+        bold = grid.image(voxels)
         bold.header.set_zooms((*bold.header.get_zooms()[:3], self.tr))
         bold.header.set_xyzt_units("mm", "sec")
         path = Path(f"{stem}_space-{SPACE}_desc-preproc_bold.nii.gz")
@@ -72,7 +71,8 @@ class SimulatedDataset:
         _volume_grid(atlas).image(atlas.labels + 1).to_filename(stem.with_suffix(".nii.gz"))
         return stem.with_suffix(".nii.gz")
 
-    def _add_confounds(self, stem: Path, n_volumes: int, rng: np.random.Generator) -> np.ndarray:
+    def add_confounds(self, stem: Path, n_volumes: int, rng: np.random.Generator) -> np.ndarray:
+        """Write a run's table of confounds, and return its [volume, parameter] motion."""
         steps = rng.normal(0, 0.02, (n_volumes, len(MOTION)))
         table = pd.DataFrame(steps.cumsum(axis=0), columns=list(MOTION))
         table["framewise_displacement"] = np.append(np.nan, np.abs(steps[1:]).sum(axis=1))
@@ -85,7 +85,8 @@ class SimulatedDataset:
         files.write_table(Path(f"{stem}_desc-confounds_timeseries.tsv"), table)
         return 5 * steps.cumsum(axis=0)
 
-    def _derivative(self, name: str, run: str) -> Path:
+    def derivative(self, name: str, run: str) -> Path:
+        """Describe a derivative dataset, and return the start of a run's paths in it."""
         root = self.root / "derivatives" / name
         self._describe(
             root, {"DatasetType": "derivative", "GeneratedBy": [{"Name": "bids_encoding.simulate"}]}

@@ -7,11 +7,12 @@ import numpy as np
 PAUSES = {",": 0.25, ".": 0.7}
 
 
-def write_transcript(path: Path, seed: int = 0) -> float:
-    """Write the story as Gentle's CSV, and return its length in seconds."""
+def write_transcript(path: Path, seed: int = 0, tellings: int = 1) -> float:
+    """Write the story as Gentle's CSV, told once or more, and return its length in seconds."""
     rng = np.random.default_rng(seed)
     lines, now = [], 1.0
-    for paragraph in Path(__file__).with_name("story.txt").read_text("utf-8").splitlines():
+    paragraphs = Path(__file__).with_name("story.txt").read_text("utf-8").splitlines()
+    for paragraph in tellings * paragraphs:
         for written in paragraph.split():
             word = written.rstrip(",.")
             end = now + (0.13 + 0.055 * len(word)) * rng.uniform(0.8, 1.3)

@@ -3,14 +3,16 @@
 import argparse
 import json
 import logging
-import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from bids_encoding import __version__
-from bids_encoding.cli import run_command
-from bids_encoding.parser import Parser
-from bids_encoding.settings import OPTIONS
+from bids_encoding.cli import keep_caches_in, run_command
+from bids_encoding.config import load_settings
+from bids_encoding.errors import UsageError
+from bids_encoding.parser import Parser, add_folders, add_options
+from bids_encoding.settings import OPTIONS, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     fetch.set_defaults(run=_fetch)
 
+    slurm = commands.add_parser(
+        "slurm", help="Write, and submit, a study's chain of Slurm jobs.", allow_abbrev=False
+    )
+    add_folders(slurm)
+    slurm.add_argument("--submit", action="store_true", help="Submit the jobs too.")
+    slurm.add_argument("--container", type=Path, metavar="IMAGE", help="Run in this image.")
+    slurm.add_argument("--gpu", action="store_true", help="Compute the features on a GPU.")
+    slurm.add_argument(
+        "--batch-size", type=int, default=16, metavar="N", help="People in a task. Default: 16."
+    )
+    slurm.add_argument(
+        "--sbatch",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="An option of every job, such as --sbatch=--partition=short. May be repeated.",
+    )
+    add_options(slurm)
+    slurm.set_defaults(run=_slurm)
+
     commands.add_parser("descriptor", help="Print a Boutiques descriptor.").set_defaults(
         run=_descriptor
     )
@@ -53,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    os.environ.setdefault("MPLCONFIGDIR", str(options.folder.absolute() / "matplotlib"))
+    keep_caches_in(options.folder / "output" / ".work")
     from bids_encoding.tools.demo import run_demo
 
     print(run_demo(options.folder).absolute())
@@ -71,6 +93,29 @@ def _fetch(options: argparse.Namespace) -> None:
         logger.info("%s is installed", fetch_pipeline(options.spacy_pipeline))
     if "atlas" in options.only:
         fetch_atlases(options.atlas)
+
+
+def _slurm(options: argparse.Namespace) -> None:
+    own = {k: v for k, v in vars(options).items() if k in Settings.model_fields}
+    settings = load_settings(own)
+    if (
+        options.batch_size < 1
+        or settings.dry_run
+        or settings.features_only
+        or settings.reports_only
+    ):
+        raise UsageError(
+            "--batch-size must be at least 1, and --dry-run, --features-only and --reports-only "
+            "belong to a single job. Without --submit, the scripts are only written."
+        )
+    from bids_encoding.tools.slurm import Cluster, submit, write_chain
+
+    cluster = Cluster(options.container, options.gpu, options.batch_size, options.sbatch)
+    script = write_chain(settings, own, cluster)
+    if options.submit:
+        submit(script)
+    else:
+        print(f"To submit the jobs: bash {shlex.quote(str(script))}")
 
 
 def _descriptor(_: argparse.Namespace) -> None:

@@ -1,42 +1,12 @@
 """A plan in words, with its rough cost."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import pandas as pd
 
 from bids_encoding.progress import duration
 from bids_encoding.settings import Settings
 from bids_encoding.workflows import resources
-from bids_encoding.workflows.plan import Listening, Plan
-
-READING_SECONDS_PER_IMAGE = 5
-
-
-def estimate(listenings: Sequence[Listening], settings: Settings) -> tuple[float, float, int]:
-    """Return rough CPU seconds for the stories' features and for the rest, and bytes of memory."""
-    words = {
-        (one.story, one.timeline.phase): len(one.timeline.transcript.words) for one in listenings
-    }
-    targets: Counter[tuple[object, int]] = Counter()
-    memory, fitting = resources.LIBRARY_BYTES + resources.GIB, 0.0
-    for one in listenings:
-        n_rows, n_targets = len(one.volumes), one.scan.n_parcels if one.scan else 1000
-        targets[(one.story, one.timeline.phase), n_rows] += n_targets
-        memory = max(
-            memory,
-            resources.shared_bytes(n_rows, settings)
-            + resources.subject_bytes(n_rows, n_targets, settings),
-        )
-        fitting += 1 if one.scan and one.scan.recording.is_table else READING_SECONDS_PER_IMAGE
-    fitting += sum(
-        resources.fit_seconds(n_rows, total, settings) for (_, n_rows), total in targets.items()
-    )
-    return (
-        sum(resources.feature_seconds(count, settings) for count in words.values()),
-        fitting,
-        memory,
-    )
+from bids_encoding.workflows.plan import Plan
+from bids_encoding.workflows.sizing import need_of_features, need_of_fits
 
 
 def describe_plan(plan: Plan, settings: Settings) -> str:
@@ -55,7 +25,8 @@ def describe_plan(plan: Plan, settings: Settings) -> str:
             for one in plan.listenings
         ]
     )
-    features, fitting, memory = estimate(plan.usable, settings)
+    needs = [need(plan.usable, settings) for need in (need_of_features, need_of_fits)]
+    seconds, memory = sum(need.cpu_seconds for need in needs), max(need.bytes for need in needs)
     threads = resources.available_threads(settings)
     lines = [
         table.to_string(index=False) if len(table) else "No story to fit.",
@@ -64,7 +35,7 @@ def describe_plan(plan: Plan, settings: Settings) -> str:
         f"To fit: {len({one.run.name for one in plan.usable})} of {len(plan.runs)} runs. "
         f"Feature sets: {', '.join(settings.feature_sets) or 'none'}. "
         f"Analyses: {', '.join(settings.analyses) or 'none'}.",
-        f"Rough time from scratch on {threads} CPUs: {duration((features + fitting) / threads)}. "
+        f"Rough time from scratch on {threads} CPUs: {duration(seconds / threads)}. "
         f"Rough memory: at least {memory / resources.GIB:.1f} GB.",
     ]
     return "\n".join(lines)

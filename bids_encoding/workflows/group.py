@@ -17,7 +17,6 @@ from bids_encoding.fingerprints import digest, file_digest
 from bids_encoding.machine import Machine
 from bids_encoding.names import join_entities
 from bids_encoding.reading.text import require_file
-from bids_encoding.report.group import write_group_report
 from bids_encoding.settings import ANALYSES, Settings
 from bids_encoding.workflows.parcels import Parcels
 from bids_encoding.workflows.reliability import measure_reliability
@@ -49,6 +48,9 @@ def group_level(settings: Settings) -> None:
             _summarise_study(study, store, settings, machine)
         for folder in ("group", "figures"):
             files.sweep(store.root / folder)
+    # Importing matplotlib creates its folder, which a refused job must not do.
+    from bids_encoding.report.group import write_group_report
+
     logger.info("The report is %s", write_group_report(store, redraw=settings.reports_only))
 
 

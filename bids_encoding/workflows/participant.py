@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 
 from bids_encoding.derivatives import files
 from bids_encoding.derivatives.description import check_output_folder, describe_dataset
@@ -9,7 +10,6 @@ from bids_encoding.derivatives.store import Record, Store
 from bids_encoding.errors import NothingSelectedError
 from bids_encoding.machine import Machine
 from bids_encoding.progress import track
-from bids_encoding.report.participant import write_participant_reports
 from bids_encoding.settings import Settings
 from bids_encoding.workflows.dry_run import describe_plan
 from bids_encoding.workflows.plan import Listening, Plan, make_plan, with_series
@@ -28,7 +28,7 @@ def participant_level(settings: Settings) -> None:
         subjects = settings.participant_label or store.subjects()
         if not set(subjects) & set(store.subjects()):
             raise NothingSelectedError(f"{store.root} has no results of the selected participants.")
-        write_participant_reports(store, subjects, redraw=True)
+        _report(store, subjects, redraw=True)
         return
 
     scanner = Scanner(settings, store)
@@ -48,9 +48,9 @@ def participant_level(settings: Settings) -> None:
         _make_series(plan, scanner, settings, threads)
         runner.prepare_stories()
         runner.fit()
-        _note_left_out(plan, store)
+        plan.note_left_out(store)
         subjects = sorted({run.entities["sub"] for run in plan.runs.values()})
-        write_participant_reports(store, subjects)
+        _report(store, subjects, redraw=False)
         for folder in ("features", "atlases", *(f"sub-{subject}" for subject in subjects)):
             files.sweep(store.root / folder)
     logger.info("Results are in %s", store.root)
@@ -75,7 +75,8 @@ def _make_series(plan: Plan, scanner: Scanner, settings: Settings, threads: Mach
     plan.listenings = [listening for listenings in made for listening in listenings]
 
 
-def _note_left_out(plan: Plan, store: Store) -> None:
-    for name, run in plan.runs.items():
-        faults = " ".join(dict.fromkeys(map(str, plan.faults.get(name, []))))
-        store.note_left_out(run.entities, faults or plan.skipped.get(name))
+def _report(store: Store, subjects: Sequence[str], *, redraw: bool) -> None:
+    # Importing matplotlib creates its folder, which a refused job must not do.
+    from bids_encoding.report.participant import write_participant_reports
+
+    write_participant_reports(store, subjects, redraw=redraw)

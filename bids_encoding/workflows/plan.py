@@ -14,7 +14,7 @@ from bids_encoding.dataset.recordings import choose_recording
 from bids_encoding.dataset.runs import Run, find_runs
 from bids_encoding.dataset.timeline import Timeline, delays_in_volumes, split_offset
 from bids_encoding.derivatives.series import from_ranges
-from bids_encoding.derivatives.store import Record
+from bids_encoding.derivatives.store import Record, Store
 from bids_encoding.errors import (
     DataError,
     EncodingError,
@@ -100,6 +100,12 @@ class Plan:
             for run in runs:
                 self.faults.setdefault(run.name, []).append(error)
 
+    def note_left_out(self, store: Store) -> None:
+        """Tell the reports which runs were left out, and why."""
+        for name, run in self.runs.items():
+            faults = " ".join(dict.fromkeys(map(str, self.faults.get(name, []))))
+            store.note_left_out(run.entities, faults or self.skipped.get(name))
+
     def raise_faults(self) -> None:
         """Fail if a run had a fault. Bad data sets the exit code before missing input does."""
         errors = [error for found in self.faults.values() for error in found]
@@ -171,7 +177,9 @@ def _check_run(
             scan = scanner.check(run, recording, timing[0])
         elif not settings.features_only:
             cause = f"{run.name} has no preprocessed BOLD in {listing(settings.datasets.values())}."
-            if settings.participant_label and not settings.dry_run:
+            own = (r for r in plan.runs.values() if r.entities["sub"] == run.entities["sub"])
+            asked_for = settings.participant_label and not settings.dry_run
+            if asked_for and not any(other.recordings for other in own):
                 raise MissingInputError(f"{cause} Preprocess it, or leave it out with --exclude.")
             plan.skipped[run.name] = cause
     if timing is None:

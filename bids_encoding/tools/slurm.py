@@ -1,0 +1,163 @@
+"""A chain of Slurm jobs: the stories' features, batches of participants, and the group level."""
+
+import logging
+import math
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bids_encoding.derivatives import files
+from bids_encoding.errors import UsageError
+from bids_encoding.settings import Settings, flag
+from bids_encoding.workflows.resources import GIB, available_memory
+from bids_encoding.workflows.sizing import Need, Remaining, find_remaining
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_CPUS = 8
+# The estimates are rough, and a job that runs out of time or memory costs more than a queue.
+TIME_MARGIN, SPARE_MINUTES, MEMORY_MARGIN = 4, 15, 1.3
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """How the jobs are to run.
+
+    Attributes:
+        container: An Apptainer or Singularity image, or None for this installation.
+        gpu: Whether the features' job asks for a GPU.
+        sbatch: Further options of `sbatch`, for every job.
+    """
+
+    container: Path | None
+    gpu: bool
+    batch_size: int
+    sbatch: Sequence[str]
+
+
+def write_chain(settings: Settings, options: Mapping[str, object], cluster: Cluster) -> Path:
+    """Write a script for each job that has work left, and return the script that submits them.
+
+    Args:
+        settings: The study.
+        options: Those of its settings that were given on the command line.
+        cluster: How to run it.
+    """
+    remaining = find_remaining(settings, cluster.batch_size)
+    folder = settings.output_dir.absolute() / "logs" / "slurm"
+    jobs = _scripts(_Writer(settings, options, cluster), remaining)
+    lines = ["#!/bin/bash", "set -euo pipefail", f"cd {shlex.quote(str(folder))}"]
+    sbatch = shlex.join(["sbatch", "--parsable", "--kill-on-invalid-dep=yes", *cluster.sbatch])
+    for number, (name, script) in enumerate(jobs.items()):
+        files.write_bytes(folder / f"{name}.sh", script.encode())
+        after = ' --dependency="afterok:$job"' * bool(number)
+        lines += [f"job=$({sbatch}{after} {name}.sh | cut -d';' -f1)", f'echo "{name}: job $job"']
+    files.write_bytes(folder / "submit.sh", "\n".join([*lines, ""]).encode())
+    n_people = sum(map(len, remaining.batches))
+    logger.info("%d participants are unfinished, in %d tasks", n_people, len(remaining.batches))
+    return folder / "submit.sh"
+
+
+def submit(script: Path) -> None:
+    """Run the script that submits the chain."""
+    if subprocess.run(["bash", script], check=False).returncode:
+        raise UsageError(
+            f"Slurm did not take the jobs. Correct what it names above or, where sbatch is out "
+            f"of reach as in a container, run this on the login node: bash {script}"
+        )
+
+
+def _scripts(writer: "_Writer", remaining: Remaining) -> dict[str, str]:
+    jobs = {}
+    if remaining.batches:
+        device = {"device": "cuda"} if writer.cluster.gpu else {}
+        jobs["features"] = writer.script(
+            "features", "participant", remaining.features, {"features_only": True, **device}
+        )
+        jobs["participants"] = writer.script(
+            "participants",
+            "participant",
+            remaining.batch,
+            {"participant_label": None},
+            remaining.batches,
+        )
+    return jobs | {"group": writer.script("group", "group", remaining.group, {"device": None})}
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Every path and label is quoted for the shell, and none enters an `#SBATCH` line."""
+
+    settings: Settings
+    options: Mapping[str, object]
+    cluster: Cluster
+
+    def script(
+        self,
+        name: str,
+        level: str,
+        need: Need,
+        changes: Mapping[str, object],
+        batches: Sequence[Sequence[str]] = (),
+    ) -> str:
+        settings, cpus = self.settings, self.settings.nprocs or DEFAULT_CPUS
+        memory = available_memory(settings) if settings.mem else MEMORY_MARGIN * need.bytes
+        megabytes = math.ceil(1024 * memory / GIB)
+        on_gpu = str(changes.get("device", settings.device)).startswith("cuda")
+        directives = [
+            f"--job-name=bids-encoding-{name}",
+            f"--output={name}-{'%A_%a' if batches else '%j'}.log",
+            f"--cpus-per-task={cpus}",
+            f"--mem={megabytes}M",
+            f"--time={math.ceil(TIME_MARGIN * need.cpu_seconds / cpus / 60) + SPARE_MINUTES}",
+            *["--gres=gpu:1"] * on_gpu,
+            *[f"--array=0-{len(batches) - 1}"] * bool(batches),
+        ]
+        flags = _flags({**self.options, **changes, "nprocs": cpus, "mem": megabytes})
+        folders = (str(path.absolute()) for path in (settings.bids_dir, settings.output_dir))
+        command = f"exec {self._program(on_gpu)} {shlex.join([*folders, level, *flags])}"
+        lines = ["#!/bin/bash", *(f"#SBATCH {directive}" for directive in directives)]
+        lines += ["set -euo pipefail", f"cd {shlex.quote(str(Path.cwd()))}"]
+        if batches:
+            cases = [f"  {i}) labels=({shlex.join(batch)}) ;;" for i, batch in enumerate(batches)]
+            lines += ['case "$SLURM_ARRAY_TASK_ID" in', *cases, "esac"]
+            command += ' --participant-label "${labels[@]}"'
+        return "\n".join([*lines, command, ""])
+
+    def _program(self, on_gpu: bool) -> str:
+        if self.cluster.container is None:
+            return shlex.join([sys.executable, "-m", "bids_encoding"])
+        binds = [word for folder in self._folders() for word in ("--bind", str(folder))]
+        how = ["--cleanenv", *["--nv"] * on_gpu, "--pwd", str(Path.cwd()), *binds]
+        runtime = '"$(command -v apptainer || command -v singularity)"'
+        return f"{runtime} run {shlex.join([*how, str(self.cluster.container.absolute())])}"
+
+    def _folders(self) -> list[Path]:
+        """Return the outermost folders that hold what the options name."""
+        settings = self.settings
+        if settings.work_dir:
+            settings.work_dir.mkdir(parents=True, exist_ok=True)
+        named = [value for _, value in settings if isinstance(value, Path)]
+        named += settings.datasets.values()
+        named += [
+            Path(path.partition("{story}")[0] + "_").parent
+            for path in settings.feature_files.values()
+        ]
+        named += map(
+            Path, (settings.atlas or ".", settings.language_model, settings.spacy_pipeline)
+        )
+        present = [path.absolute() for path in named if path.exists()]
+        folders = {Path.cwd(), *(path if path.is_dir() else path.parent for path in present)}
+        return sorted(folder for folder in folders if not folders & set(folder.parents))
+
+
+def _flags(options: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        if value is not None and name not in ("bids_dir", "output_dir"):
+            values = [] if value is True else value if isinstance(value, list) else [value]
+            words += [flag(name), *map(str, values)]
+    return words

@@ -1,0 +1,182 @@
+"""Effects that are planted in simulated brains are found, and the controls remove them."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from bids_encoding import story_features
+from bids_encoding.derivatives.files import read_table
+from bids_encoding.simulate.brains import RESPONSE, noise, planted_response
+from bids_encoding.stats.basics import zscore
+from bids_encoding.tools.demo import PLANTED, run_demo
+from tests.studies import BERT, N_VOLUMES, Study
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return run_demo(tmp_path_factory.mktemp("demo")).parent
+
+
+def test_the_demo_recovers_its_planted_parcels_and_heads(demo):
+    planted = json.loads((demo.parent / "bids/sourcedata/planted.json").read_text())
+    parcels, heads = (
+        read_table(*demo.glob(f"group/space*desc-{desc}_statmap.tsv")).set_index("name")
+        for desc in ("transformations", "heads")
+    )
+    found, wanted = set(parcels.index[parcels["q"] < 0.05]), set().union(*planted.values())
+    assert wanted <= found
+    assert len(found - wanted) <= 2
+    assert {heads.loc[names].mean().idxmax() for names in planted.values()} == set(PLANTED)
+
+
+def later(values):
+    """Put a story's volumes into a scan that starts four volumes earlier."""
+    return np.pad(values, [(4, 0)] + [(0, 0)] * (values.ndim - 1))
+
+
+@pytest.fixture(scope="module")
+def paper(demo, tmp_path_factory):
+    """One region follows the good decoders of `nsubj`, and another follows layer 4."""
+    study = Study(tmp_path_factory.mktemp("paper"), BERT).with_tables(6)
+    study.options |= {"analyses": "all", "layers": [1, 4, 8, 12], "candidates": 20}
+    study.participant(features_only=True).succeeded()
+    heads = later(np.load(study.file("features/*_features.npz"))["transformations"])
+    decoding = np.load(study.file("features/*_decoding.npz"))
+    nsubj = decoding["dependencies"].tolist().index("nsubj")
+    by_head, signals = heads.reshape(len(heads), 48, -1), []
+    # The best four of each layer. Shuffling within layers would keep an effect of whole layers.
+    ranked = np.argsort(decoding["accuracy"][:, nsubj].reshape(4, 12)) + 12 * np.arange(4)[:, None]
+    for head in ranked[:, -4:].ravel():
+        signals.append(planted_response(by_head[:, head], N_VOLUMES))
+    signals += [planted_response(heads[:, 1, head], N_VOLUMES) for head in range(12)]
+    names, rois = [f"p{i}" for i in range(28)], ["subjects"] * 16 + ["fourth"] * 12
+    for i in range(6):
+        series = np.transpose(signals) + 0.6 * noise(N_VOLUMES, 28, study.rng)
+        study.add_table(f"sub-0{i + 1}_task-ferry", series, names)
+    pd.DataFrame({"name": names, "roi": rois}).to_csv(study.folder / "rois.csv", index=False)
+    study.participant().succeeded()
+    study.group(rois=study.folder / "rois.csv").succeeded()
+    return study
+
+
+def test_a_planted_layer_preference_is_recovered_and_gone_in_an_untrained_model(paper):
+    assert (paper.summary("layers")["preference_transformations"][16:] == 4).mean() >= 0.75
+    trained, untrained = (
+        paper.summary(desc)[16:].filter(like="L04").to_numpy().max(axis=1).mean()
+        - paper.summary(desc)[16:].filter(like="L08").to_numpy().max(axis=1).mean()
+        for desc in ("heads", "untrained")
+    )
+    assert untrained < trained / 3
+
+
+def test_a_planted_correspondence_is_recovered_and_the_controls_remove_it(paper):
+    cells = {
+        desc: paper.summary(desc, "correspondence")
+        .set_index(["dependency", "roi"])
+        .loc["nsubj", "subjects"]
+        for desc in ("heads", "shuffled", "untrained")
+    }
+    assert cells["heads"]["rho"] > 0.5
+    assert cells["heads"]["q"] < 0.05
+    assert cells["shuffled"]["q"] > 0.05
+    assert cells["untrained"]["q"] > 0.05
+
+
+def test_a_rare_dependency_is_missing_with_its_reason(study):
+    study.transcript.write_text("".join(study.transcript.read_text().splitlines(True)[:250]))
+    study.participant(analyses="dependencies").succeeded()
+    study.group().succeeded()
+    best = study.summary("decoding", "dependencies").set_index("dependency")
+    rare = best["accuracy"].isna()
+    assert rare.any()
+    assert best["reason"].notna().tolist() == rare.tolist()
+    assert "decoding needs" in best["reason"]["prt"]
+    assert study.summary("decoding").drop(columns="head").isna().all().tolist() == rare.tolist()
+
+
+def test_every_figure_is_saved(paper):
+    assert len(list(paper.output.glob("figures/*.svg"))) == 19
+
+
+def test_gpt2_works_throughout(study):
+    options = {"language_model": "openai-community/gpt2", "layers": 2, "context": 3}
+    study.participant(analyses=["layers", "dependencies", "geometry"], **options).succeeded()
+    study.group().succeeded()
+    assert len(study.summary("decoding")) == 12
+    assert study.summary("dependencies", "rois").query("predictor == 'best'")["r"].notna().any()
+    assert study.summary("decoding", "dependencies")["clark_head"].isna().all()
+
+
+@pytest.fixture
+def own_features(empty):
+    """Six people whose first four parcels follow the feature `pitch`, and not `other`."""
+    pitch, other = empty.rng.normal(size=(2, N_VOLUMES - 4, 1))
+    for name, values in {"pitch": pitch, "other": other}.items():
+        np.save(empty.folder / f"{name}.npy", values)
+    signal = zscore(lfilter(RESPONSE, 1, later(pitch), axis=0)) * (np.arange(8) < 4)
+    for i in range(6):
+        empty.add_table(f"sub-0{i + 1}_task-ferry", signal + noise(N_VOLUMES, 8, empty.rng))
+    files = [f"{name}={empty.folder}/{name}.npy" for name in ("pitch", "other")]
+    empty.options |= {"features": "none", "feature_file": files, "null_shifts": 16}
+    return empty
+
+
+@pytest.mark.parametrize("estimator", ["paper", "average", "pooled"])
+def test_the_right_feature_beats_its_shifts_and_a_wrong_one_does_not(estimator, own_features):
+    study = own_features
+    study.participant(estimator=estimator).succeeded()
+    study.group().succeeded()
+    pitch, shifts = study.summary("pitch"), study.table("sub-01/func/*pitch_shifts.tsv")
+    assert (pitch["q_stimulus"] < 0.01).tolist() == [True] * 4 + [False] * 4
+    np.testing.assert_allclose(
+        study.scores("01", "pitch")["r_chance"], shifts.iloc[:, 1:].mean(axis=1), atol=1e-6
+    )
+    regions = study.summary("features", "rois").set_index("feature_set")
+    assert regions["significant"].to_dict() == {"other": False, "pitch": True}
+    assert set(study.summary("features", "comparisons")["measure"]) == {"r", "r_above_chance"}
+    if estimator == "pooled":
+        assert pitch["p"].isna().all()
+        assert pitch["q"].equals(pitch["q_stimulus"])
+
+
+def test_pooling_needs_others_and_records_them(own_features):
+    own_features.options |= {"estimator": "pooled", "null_shifts": 2}
+    own_features.participant(participant_label="01").failed(64, "only sub-01 is selected")
+    own_features.participant(participant_label=["01", "02"]).succeeded()
+    own_features.participant().failed(73, "the pool of ferry")
+
+
+def test_variance_partitioning(own_features):
+    own_features.participant(partition=["pitch", "other"], null_shifts=0).succeeded()
+    own = own_features.scores("01", "partition")
+    np.testing.assert_allclose(own["pitch_split"] + own["other_split"], own["r"], atol=1e-6)
+    alone = own_features.scores("01", "other")["r"]
+    np.testing.assert_allclose(own["pitch_unique"], own["r"] - alone, atol=1e-6)
+    own_features.group().succeeded()
+    shares = own_features.summary("partition")[:4].mean(numeric_only=True)
+    assert shares["pitch_unique"] > 0.4 > 0.05 > abs(shares["other_unique"])
+
+
+def test_the_timing_check_flags_a_wrong_onset_and_a_wrong_transcript(empty):
+    rate = story_features(empty.transcript, 1.5, features="none")["counts"][:, 0]
+    drive = np.pad(rate - rate.mean(), (4, N_VOLUMES))[:N_VOLUMES]
+    signal = zscore(lfilter(RESPONSE, 1, drive))[:, None]
+    for i in range(6):
+        series = signal + noise(N_VOLUMES, 8, empty.rng)
+        empty.add_table(f"sub-0{i + 1}_task-ferry", series, onset=10.5 if i == 2 else 6)
+    empty.participant(features="syntax").succeeded()
+    assert "seems not to match" not in empty.group().succeeded().text
+    runs = empty.summary("quality", "runs")
+    assert runs["flag"].fillna("").tolist() == ["", "", "4.5 s early", "", "", ""]
+    assert runs["lag_words"].drop(2).between(3, 6).all()
+
+    shutil.copy(empty.add_story("other", seed=5), empty.transcript)
+    words = pd.read_csv(empty.transcript, header=None, keep_default_na=False)
+    words[[2, 3]] = (words[3].max() - words[[3, 2]]).to_numpy()[::-1]
+    words.to_csv(empty.transcript, header=False, index=False)
+    empty.participant(features="syntax").succeeded()
+    assert "seems not to match" in empty.group().succeeded().text
