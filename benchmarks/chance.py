@@ -1,6 +1,6 @@
 """Calibrate the tests, and compare the estimators, on real fMRI with right and wrong stories.
 
-    python benchmarks/chance.py DATA WORK
+    python -m benchmarks.chance DATA WORK [ESTIMATOR:FOLDS ...]
 
 DATA holds `pieman` and `narratives`. Features are cached in WORK. All scores are over the 60
 parcels with the highest ISC.
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from bids_encoding import story_features
 from bids_encoding.dataset.formats import read_transcript
@@ -31,7 +32,7 @@ TR, DELAYS, N_PARCELS, N_SHIFTS = 1.5, [1, 2, 3, 4], 60, 16
 BANDS = ("transformations", "silence", "counts", "phonemes")
 # Each wrong story, the volume at which its speech starts, and how many stretches it gives.
 WRONG = {"black": (0, 7), "sherlock": (20, 9), "prettymouth": (15, 4)}
-RUNS = (("paper", 3), ("average", 3), ("pooled", 3), ("paper", 5), ("paper", 10))
+RUNS = ("paper:3", "average:3", "pooled:3", "paper:5", "paper:10")
 
 
 def cached_features(transcript, work):
@@ -65,7 +66,7 @@ def fit(features, rows, series, estimator, n_folds):
             folds,
             [np.hstack(series)],
             solver,
-            Machine(),
+            Machine(1),
             teachers=teachers,
         )[0].r
         for shift in [0, *draw_shifts(len(rows), 20, N_SHIFTS, seed=0)]
@@ -110,6 +111,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("runs", nargs="*", default=RUNS)
     options = parser.parse_args()
     transcript = options.data / "pieman/stimuli/gentle/pieman/align.csv"
     rows = Timeline(read_transcript(transcript), TR).modelled(max(DELAYS), trim=15)
@@ -123,9 +125,10 @@ def main():
         stretches += [(features, rows + start) for start in starts]
 
     above_chance = {}
-    for estimator, n_folds in RUNS:
-        true = fit(right, rows, series, estimator, n_folds)
-        wrong = np.array([fit(*stretch, series, estimator, n_folds) for stretch in stretches])
+    for estimator, folds in (run.split(":") for run in options.runs):
+        n_folds, cases = int(folds), [(right, rows), *stretches]
+        fits = Parallel(-1)(delayed(fit)(*case, series, estimator, n_folds) for case in cases)
+        true, wrong = fits[0], np.array(fits[1:])
         overall = true.mean(axis=(1, 2))
         q, p = np.array([assess(scores, estimator) for scores in wrong]).T
         print(
@@ -136,8 +139,8 @@ def main():
         )
         if n_folds == 3:
             above_chance[estimator] = (true[0] - wrong[:, 0]).mean(axis=2)
-        if estimator == "pooled":
-            gains(above_chance)
+    if "paper" in above_chance:
+        gains(above_chance)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class Machine:
 
     def stream(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield results in order, working only a few items ahead to bound the memory."""
-        with _serial_libraries():
+        with serial_libraries():
             if self.threads == 1 or self.device != "cpu":
                 yield from map(work, items)
                 return
@@ -60,7 +60,8 @@ def _controller(_modules_loaded: int) -> ThreadpoolController:
 
 
 @contextmanager
-def _serial_libraries() -> Iterator[None]:
+def serial_libraries() -> Iterator[None]:
+    """Hold BLAS and torch to one thread. Idle threads of theirs would spin, and slow ours."""
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else 1
     with _controller(len(sys.modules)).limit(limits=1, user_api="blas"):

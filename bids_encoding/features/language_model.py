@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from bids_encoding.errors import DataError
 from bids_encoding.features.model_source import ModelSource
 from bids_encoding.machine import Machine
-from bids_encoding.models.algebra import product
+from bids_encoding.models.algebra import linear
 
 # The module that takes the concatenated heads: in BERT and RoBERTa, DistilBERT, GPT-2, Llama and
 # Qwen, OPT, and GPT-NeoX.
@@ -158,19 +158,19 @@ class _Linear(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and len(args) == 3:
-            return self._apply(args[0], args[1].T, args[2])
+            return self._apply(args[0], args[1], args[2])
         if func is torch.addmm and not kwargs:
-            return self._apply(args[1], args[2], args[0])
+            return self._apply(args[1], args[2].T, args[0])
         return func(*args, **(kwargs or {}))
 
     def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         flat = inputs.reshape(-1, inputs.shape[-1])
         if self.only and self.only[1] == len(flat):
-            outputs = flat.new_zeros(len(flat), weight.shape[1])
-            outputs[self.only[0]] = product(flat[self.only[0]], weight)
+            outputs = flat.new_zeros(len(flat), len(weight))
+            outputs[self.only[0]] = linear(flat[self.only[0]], weight, bias)
         else:
-            outputs = product(flat, weight)
-        return (outputs if bias is None else outputs.add_(bias)).view(*inputs.shape[:-1], -1)
+            outputs = linear(flat, weight, bias)
+        return outputs.view(*inputs.shape[:-1], -1)
 
 
 def _load(source: ModelSource, precision: str, trust: bool, seed: int | None) -> tuple[Any, Any]:

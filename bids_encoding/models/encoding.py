@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bids_encoding.machine import Machine, spans
+from bids_encoding.machine import Machine, serial_libraries, spans
 from bids_encoding.models.algebra import product, unit_columns
 from bids_encoding.models.bands import Band
 from bids_encoding.models.folds import Fold
@@ -82,6 +82,7 @@ def load_block(values: np.ndarray, device: str) -> Tensor:
     return (block - block.mean(0)).float().nan_to_num_()
 
 
+@serial_libraries()
 def encode(
     bands: Sequence[Band],
     folds: Sequence[Fold],

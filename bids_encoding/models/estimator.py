@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bids_encoding.machine import Machine
+from bids_encoding.machine import Machine, serial_libraries
 from bids_encoding.models.algebra import resolve_device
 from bids_encoding.models.average import Average
 from bids_encoding.models.bands import Band
@@ -58,6 +58,7 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.device = device
         self.n_jobs = n_jobs
 
+    @serial_libraries()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from [row, column] features and [row] or [row, target] series."""
         features, targets = validate_data(

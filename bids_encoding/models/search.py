@@ -126,17 +126,17 @@ def _compress(operators: Tensor, machine: Machine) -> tuple[Tensor, Tensor | Non
     flat = operators.flatten(1)
     pieces = flat.split(_piece(len(flat), machine), dim=1)
 
-    def inner_products(piece: Tensor) -> Tensor:
+    def inner_products(piece: Tensor) -> np.ndarray:
         exact = piece.double()
-        return product(exact, exact.T)
+        return product(exact, exact.T).numpy(force=True)
 
-    variances, directions = torch.linalg.eigh(sum(machine.stream(inner_products, pieces)))
-    lost = (directions.square() * variances).cumsum(1).amax(0)
+    variances, directions = np.linalg.eigh(sum(machine.stream(inner_products, pieces)))
+    lost = (directions**2 * variances).cumsum(axis=1).max(axis=0)
     rank = max(1, int((lost > OPERATOR_TOLERANCE**2).sum()))
     n_candidates, _, n_coordinates = operators.shape
     if rank * (n_coordinates + n_candidates) >= n_candidates * n_coordinates:
         return operators, None
-    mixtures = directions[:, -rank:].float().contiguous()
+    mixtures = torch.as_tensor(directions[:, -rank:]).to(flat).contiguous()
     basis = torch.hstack(machine.map(lambda piece: product(mixtures.T, piece), pieces))
     return basis.unflatten(1, operators.shape[1:]), mixtures
 
