@@ -100,12 +100,12 @@ def plain_loop(words, volumes, tokenizer, network, projections, context=20, step
     return arrays
 
 
-def sklearn_decoding(values, present, solver="newton-cholesky", tol=1e-8):
+def sklearn_decoding(values, present, penalties=PAPER_PENALTIES):
     """Return the balanced accuracy of the paper's nested search, for one head and one label."""
 
     def score(penalty, train, test):
         model = LogisticRegression(
-            C=penalty, class_weight="balanced", solver=solver, tol=tol, max_iter=200
+            C=penalty, class_weight="balanced", solver="newton-cholesky", tol=1e-8, max_iter=200
         ).fit(values[train], present[train])
         # At the three smallest C it stops at zero weights. That is no fit, and must not be chosen.
         fitted = model.coef_.any()
@@ -116,9 +116,9 @@ def sklearn_decoding(values, present, solver="newton-cholesky", tol=1e-8):
         for train, test in KFold(5).split(values):
             inner = [
                 np.mean([score(penalty, train[a], train[b]) for a, b in KFold(5).split(train)])
-                for penalty in PAPER_PENALTIES
+                for penalty in penalties
             ]
-            scores.append(score(PAPER_PENALTIES[np.argmax(np.round(inner, 12))], train, test))
+            scores.append(score(penalties[np.argmax(np.round(inner, 12))], train, test))
     return np.mean(scores)
 
 

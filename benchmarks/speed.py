@@ -11,7 +11,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.timing import let_openblas_choose
 
 PARTS = (stages.hardware, stages.ridge, stages.parcellation, stages.features, stages.decoding)
-PARTS += (studies.small, studies.voxelwise, studies.paper)
+PARTS += (studies.small, studies.voxelwise)
 
 if __name__ == "__main__":
     let_openblas_choose()

@@ -171,34 +171,17 @@ def features(inputs):
             report(f"{model}, {precision}", ours, theirs, note)
 
 
-def sklearn_seconds(story, n_cells):
-    """Time the nested search in a sample of cells, and scale to all. Also return its answers."""
+def decoding(inputs):
+    """144 heads and 12 dependencies of black. The peer is timed on 12 of the 1,728 cells."""
+    story, found, expected = inputs.story("black"), {}, []
     spoken, syntax = np.unique(story.timeline.volume_of_word), story[SYNTAX]
     heads = story[TRANSFORMER]["transformations"].reshape(-1, 144, 64)[spoken].astype(float)
     columns = [syntax["labels"].tolist().index(name) for name in syntax["decoded"]]
-    cells, found = (
-        zip(np.linspace(5, 140, n_cells, dtype=int), range(0, 12, 12 // n_cells), strict=True),
-        {},
-    )
+    sample, labels = np.linspace(5, 140, 12, dtype=int), syntax["syntax"][spoken][:, columns] > 0
+    cells = (heads[:, sample].swapaxes(0, 1), labels.T)
     with one_thread():
-        time = seconds(
-            lambda: found.update(
-                (
-                    (h, d),
-                    peers.sklearn_decoding(
-                        heads[:, h], syntax["syntax"][spoken, columns[d]] > 0, tol=1e-4
-                    ),
-                )
-                for h, d in cells
-            )
-        )
-    return time * 144 * 12 / n_cells / THREADS, found
-
-
-def decoding(inputs):
-    """144 heads and 12 dependencies of black. The peer is timed on 12 of the 1,728 cells."""
-    story, found = inputs.story("black"), {}
-    theirs, sample = sklearn_seconds(story, 12)
+        theirs = seconds(lambda: expected.extend(map(peers.sklearn_decoding, *cells)))
     ours = seconds(lambda: found.update(DECODING.compute(story)))
-    gap = max(abs(found["accuracy"][cell] - accuracy) for cell, accuracy in sample.items())
-    report("Decoding", ours, theirs, f"accuracies differ by at most {gap:.4f}")
+    gaps = np.abs(found["accuracy"][sample, range(12)] - expected)
+    note = f"{(gaps < 1e-9).sum()} of 12 accuracies are equal, the others within {gaps.max():.3f}"
+    report("Decoding", ours, theirs * 144 / THREADS, note)

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import peers
 from benchmarks.published import black_story, compare_with_published
+from bids_encoding.models.decoding import PENALTIES
 from bids_encoding.workflows.products import DECODING, SYNTAX, TRANSFORMER
 
 
@@ -21,10 +22,20 @@ def test_the_published_numbers_are_reproduced(black, data):
     assert abs(found["r of embeddings with transformations"]) < 0.01
 
 
-@pytest.mark.parametrize(("head", "dependency"), [(33, "amod"), (60, "poss"), (100, "prt")])
-def test_decoding_of_real_heads_agrees_with_scikit_learn(black, head, dependency):
+# A rare dependency is separable. Its unpenalised fit then depends on where a solver stops, so
+# only the penalties that have one optimum can be compared.
+@pytest.mark.parametrize(
+    ("head", "dependency", "penalties"),
+    [
+        (66, "nsubj", peers.PAPER_PENALTIES),
+        (41, "det", peers.PAPER_PENALTIES),
+        (17, "poss", PENALTIES),
+        (54, "prt", PENALTIES),
+    ],
+)
+def test_decoding_of_real_heads_equals_scikit_learns(black, head, dependency, penalties):
     spoken, syntax = np.unique(black.timeline.volume_of_word), black[SYNTAX]
     values = black[TRANSFORMER]["transformations"].reshape(-1, 144, 64)[spoken, head]
     present = syntax["syntax"][spoken, syntax["labels"].tolist().index(dependency)] > 0
     ours = black[DECODING]["accuracy"][head, black[DECODING]["dependencies"] == dependency][0]
-    assert ours == pytest.approx(peers.sklearn_decoding(values.astype(float), present), abs=0.01)
+    assert ours == pytest.approx(peers.sklearn_decoding(values.astype(float), present, penalties))

@@ -17,7 +17,9 @@ FEWEST_EXAMPLES = 10
 # limit in which the weights point from one class's mean to the other's, and the five above 1
 # are the limit of no penalty. One value stands for each limit.
 PENALTIES = (1e-6, 1.0, 1e6)
-MOST_STEPS = 100
+MOST_STEPS, TOLERANCE = 100, 1e-4
+# This share of its largest entry keeps a float32 Hessian positive definite.
+DAMPING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,10 @@ def decode_heads(heads: np.ndarray, labels: np.ndarray, machine: Machine) -> Ite
         scores = (correct * judge).sum(-1)  # [penalty, label, outer fold, 1 + inner fold]
         best = scores[..., 1:].mean(-1).round(decimals=12).argmax(0, keepdim=True)
         overall = scores[..., 0].mean(-1).round(decimals=12).argmax(0)
+        weights = whole[overall, torch.arange(len(overall)), 0, 0, :-1] @ regression.to_columns
         return Decoding(
             scores[..., 0].gather(0, best)[0].mean(-1).numpy(force=True),
-            whole[overall, torch.arange(len(overall)), 0, 0, :-1].numpy(force=True),
+            weights.numpy(force=True),
         )
 
     return machine.stream(decode, range(heads.shape[1]))
@@ -101,79 +104,92 @@ def _balanced(masks: Tensor, signs: Tensor) -> Tensor:
 
 
 class _Regression:
-    """Logistic regressions that share one design and differ in labels and row weights."""
+    """Logistic regressions that share one design and differ in labels and row weights.
+
+    The design is whitened, which lets float32 serve for the Hessians. They only steer the steps:
+    gradients are exact, so the optimum is too.
+    """
 
     def __init__(self, values: Tensor) -> None:
-        self.design = torch.hstack([values - values.mean(0), torch.ones_like(values[:, :1])])
-        width = self.design.shape[1]
-        self._penalised = (torch.arange(width, device=values.device) < width - 1).double()
-        # With every row's outer product at hand, all Hessians are one matrix product.
-        upper = torch.triu_indices(width, width, device=values.device)
-        self._outer = self.design[:, upper[0]] * self.design[:, upper[1]]
-        places = upper.new_empty(width, width)
-        places[upper[0], upper[1]] = places[upper[1], upper[0]] = torch.arange(len(upper[0])).to(
-            upper
+        left, strengths, right = torch.linalg.svd(values - values.mean(0), full_matrices=False)
+        kept = strengths > 1e-7 * strengths[0]
+        scale = len(values) ** 0.5 / strengths[kept]
+        self.to_columns = scale[:, None] * right[kept]
+        self.design = torch.hstack(
+            [left[:, kept] * len(values) ** 0.5, torch.ones_like(left[:, :1])]
         )
+        self._penalised = torch.cat([scale**2, scale.new_zeros(1)])
+        # With every row's outer product at hand, all Hessians are one matrix product.
+        width = self.design.shape[1]
+        rows, columns = torch.triu_indices(width, width, device=values.device)
+        self._outer = (self.design[:, rows] * self.design[:, columns]).float()
+        places = rows.new_empty(width, width)
+        places[rows, columns] = places[columns, rows] = torch.arange(len(rows)).to(rows)
         self._places = places.flatten()
 
     def path(self, weights: Tensor, signs: Tensor, starts: Tensor | None = None) -> list[Tensor]:
-        """Return [..., column] coefficients at each penalty, for [..., row] weights."""
+        """Return [..., direction] coefficients at each penalty, for [..., row] weights."""
         shape = (*weights.shape[:-1], self.design.shape[1])
-        flat_signs = signs.expand_as(weights).flatten(0, -2)
-        path = []
-        for i, penalty in enumerate(PENALTIES):
-            start = weights.new_zeros(shape) if starts is None else starts[i].expand(shape)
-            fitted = self._minimise(weights.flatten(0, -2), flat_signs, penalty, start)
-            path.append(fitted.view(shape))
+        flat_weights, flat_signs = weights.flatten(0, -2), signs.expand_as(weights).flatten(0, -2)
+        path = [self._between_means(flat_weights, flat_signs).view(shape)]
+        for i, penalty in enumerate(PENALTIES[1:], start=1):
+            start = path[-1] if starts is None else starts[i].expand(shape)
+            path.append(self._minimise(flat_weights, flat_signs, penalty, start).view(shape))
         return path
+
+    def _between_means(self, weights: Tensor, signs: Tensor) -> Tensor:
+        """Return the limit of a heavy penalty, whose boundary lies midway between the classes."""
+        values = self.design[:, :-1]
+        slopes = PENALTIES[0] * product(weights * signs, values) / (2 * self._penalised[:-1])
+        middle = product(weights, values) / weights.sum(1, keepdim=True)
+        return torch.hstack([slopes, -(slopes * middle).sum(1, keepdim=True)])
 
     def _minimise(self, weights: Tensor, signs: Tensor, penalty: float, start: Tensor) -> Tensor:
         """Take damped Newton steps, and retire each problem when it has converged."""
         ridge = self._penalised / penalty
         solution = start.flatten(0, -2).clone()
         active = torch.arange(len(solution), device=solution.device)
+        coef, margin = solution.clone(), signs * product(solution, self.design.T)
+        loss = _loss(margin, weights, coef, ridge)
         for _ in range(MOST_STEPS):
-            coef, weight, sign = solution[active], weights[active], signs[active]
-            margin = sign * product(coef, self.design.T)
             error = torch.sigmoid(-margin)
-            gradient = ridge * coef - product(weight * sign * error, self.design)
-            step = self._newton_step(weight * error * (1 - error), ridge, gradient)
-            gain = (step * gradient).sum(1)
-            change = sign * product(step, self.design.T)
+            pull = weights * error
+            gradient = ridge * coef - product(pull * signs, self.design)
+            step = self._newton_step(pull * (1 - error), ridge, gradient)
+            change = signs * product(step, self.design.T)
+            # Convergence is quadratic, so a step that gains this little leaves about its square.
+            unfinished = (step * gradient).sum(1) > TOLERANCE * loss
 
-            loss = _loss(margin, weight, coef, ridge)
-            size = torch.ones_like(gain)
-            trying = torch.arange(len(size), device=size.device)
-            for _ in range(40):
-                part = size[trying, None]
-                moved = _loss(
-                    margin[trying] - part * change[trying],
-                    weight[trying],
-                    coef[trying] - part * step[trying],
-                    ridge,
-                )
-                trying = trying[moved > loss[trying] * (1 + 1e-12)]
-                if not len(trying):
+            coef, margin, before = coef - step, margin - change, loss
+            loss = _loss(margin, weights, coef, ridge)
+            for halvings in range(1, 40):
+                if not len(worse := (loss > before * (1 + 1e-12)).nonzero()[:, 0]):
                     break
-                size[trying] /= 2
-            solution[active] = coef - size[:, None] * step
-            # Convergence is quadratic, so the step just taken leaves about the square of this.
-            active = active[gain > 1e-5 * loss]
-            if not len(active):
+                coef[worse] += step[worse] / 2**halvings
+                margin[worse] += change[worse] / 2**halvings
+                loss[worse] = _loss(margin[worse], weights[worse], coef[worse], ridge)
+            solution[active] = coef
+            if not unfinished.any():
                 break
+            if not unfinished.all():
+                active, coef, margin, loss, weights, signs = (
+                    values[unfinished] for values in (active, coef, margin, loss, weights, signs)
+                )
         return solution
 
     def _newton_step(self, curvature: Tensor, ridge: Tensor, gradient: Tensor) -> Tensor:
-        packed = product(curvature, self._outer)
-        steps = []
-        size = 32 if packed.is_cpu else len(packed)
-        for some, right in zip(packed.split(size), gradient.split(size), strict=True):
-            hessians = some.index_select(1, self._places).unflatten(1, (len(ridge), len(ridge)))
-            hessians.diagonal(dim1=1, dim2=2).add_(ridge + 1e-10)
+        # Curvatures that float32 could hold only as slow denormal numbers count for nothing.
+        packed = product(curvature.clamp(min=1e-20).float(), self._outer)
+        steps, width = [], len(ridge)
+        size = 64 if packed.is_cpu else len(packed)
+        for some, right in zip(packed.split(size), gradient.float().split(size), strict=True):
+            hessians = some.gather(1, self._places.expand(len(some), -1)).view(-1, width, width)
+            diagonal = hessians.diagonal(dim1=1, dim2=2)
+            diagonal += ridge.float() + DAMPING * diagonal.amax(1, keepdim=True)
             factors = torch.linalg.cholesky(hessians.mT)
             half = torch.linalg.solve_triangular(factors, right[..., None], upper=False)
             steps.append(torch.linalg.solve_triangular(factors.mT, half, upper=True)[..., 0])
-        return torch.cat(steps)
+        return torch.cat(steps).double()
 
 
 def _loss(margin: Tensor, weight: Tensor, coef: Tensor, ridge: Tensor) -> Tensor:
