@@ -18,7 +18,7 @@ wait_until() { timeout 900 bash -c "until $1; do sleep 0.2; done"; }
 export logs
 
 array=$(submit | sed -n 's/^participants: job //p')
-wait_until "grep -qs 'fitting embeddings' \"\$logs\"/participants-${array}_0.log"
+wait_until "grep -qs 'fitting transformations' \"\$logs\"/participants-${array}_0.log"
 scancel --full --signal=KILL "${array}_0"
 wait_until '[ -z "$(squeue -h)" ]'
 test ! -e "$output/group.html"

@@ -39,7 +39,7 @@ def later(values):
 
 
 @pytest.fixture(scope="module")
-def paper(demo, tmp_path_factory):
+def paper(tmp_path_factory):
     """One region follows the good decoders of `nsubj`, and another follows layer 4."""
     study = Study(tmp_path_factory.mktemp("paper"), BERT).with_tables(6)
     study.options |= {"analyses": "all", "layers": [1, 4, 8, 12], "candidates": 20}

@@ -69,6 +69,7 @@ FORMS = {
     "blank lines": lambda rows: "\n" + joined(rows, end="\n\n"),
     "empty cells below": lambda rows: joined([*rows, [""] * len(rows[0])], ","),
     "trailing separator": lambda rows: joined(rows, ";", ";\n"),
+    "Excel's hint": lambda rows: "sep=;\n" + joined(rows, ";"),
     "title": lambda rows: "Pilot study 2024\n\n" + joined(rows),
     "padded title": lambda rows: joined([["Pilot study"] + [""] * (len(rows[0]) - 1), *rows], ","),
 }
@@ -99,6 +100,18 @@ def test_an_ambiguous_table_is_refused_with_its_cause(text, cause, tmp_path):
     (path := tmp_path / "table.tsv").write_text(text)
     with pytest.raises(DataError, match=cause):
         parcels(path)
+
+
+@pytest.mark.parametrize("row", ["Total,,1.5,2.1", "```", '"one\ntwo",one,2,3'])
+def test_a_row_that_gentle_did_not_write_is_no_word(row, tmp_path):
+    (path := tmp_path / "align.csv").write_text(f"a,a,0.5,0.9\nb,b,1,1.2\nc,c,1.2,1.4\n{row}\n")
+    with pytest.raises(DataError, match="line 4"):
+        read_transcript(path)
+
+
+def test_a_column_without_a_name_may_come_last(tmp_path):
+    (path := tmp_path / "words.csv").write_text("word,onset,offset,\na,0.5,0.9,1\nb,1,1.2,2\n")
+    assert read_transcript(path).words == ("a", "b")
 
 
 def test_a_config_file_as_saved(tmp_path):

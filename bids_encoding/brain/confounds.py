@@ -51,6 +51,8 @@ def read_confounds(path: Path, strategy: str, censor: float | None, scratch: Pat
     displacement = np.full(len(kept), np.nan)
     if censor or table.find("framewise_displacement") is not None:
         displacement = table.numbers("framewise_displacement")
+    if censor and np.isnan(displacement[1:]).any():
+        raise DataError(f"{path}: framewise_displacement lacks values, so --censor cannot work.")
     kept &= ~(displacement > (censor or np.inf))
     if kept.sum() < len(names) + FEWEST_FREE_VOLUMES:
         raise DataError(

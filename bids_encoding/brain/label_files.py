@@ -77,8 +77,9 @@ def read_atlas(files: Sequence[Path], *, in_mni: bool) -> Atlas:
 def _read_label_table(path: Path) -> dict[int, str]:
     table = read_table(path, ["index", "id"])
     indices, names = table.numbers("index", "id"), table.text("name", "label")
-    if not np.array_equal(indices, np.rint(indices)) or len(set(indices)) < len(indices):
-        raise DataError(f"{path}: every row needs its own whole number in the column 'index'.")
+    whole = np.array_equal(indices, np.rint(indices))
+    if not names or not whole or len(set(indices)) < len(indices):
+        raise DataError(f"{path}: each label needs a row, with its own whole number as 'index'.")
     return {
         int(index): str(int(index)) if name.lower() in MISSING - {"na"} else name
         for index, name in zip(indices, names, strict=True)

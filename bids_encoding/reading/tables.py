@@ -45,6 +45,11 @@ class Table:
                     f"{self.path}, line {number}: {len(cells)} cells in a table of {width} "
                     f"columns. Quote any cell that holds {self.separator!r}."
                 )
+            if len(cells) < width and line.count('"') % 2:
+                raise DataError(
+                    f"{self.path}, line {number}: a quoted cell does not end on its line. Take "
+                    "the line break out of it."
+                )
             if any(cells) and cells != self.header:
                 rows.append((number, (cells + [""] * width)[:width]))
         return rows
@@ -148,6 +153,8 @@ def read_rows(path: Path, limit: int = LARGEST_TEXT) -> Table:
     """Read a table without looking for a header. Its columns get numbers for names."""
     numbered = enumerate(read_text(path, limit).split("\n"), start=1)
     lines = [(number, line) for number, line in numbered if line.strip(" \x1a")]
+    if lines and re.fullmatch(r'"?sep=."?', lines[0][1]):  # A hint to Excel.
+        del lines[0]
     while lines and not lines[-1][1].strip("".join(SEPARATORS) + '"'):
         lines.pop()
     if not lines:
@@ -169,7 +176,8 @@ def with_header(table: Table, known: Collection[str]) -> Table | None:
         if is_header:
             if any(NUMBER.fullmatch(cell) and not cell.isdigit() for cell in cells):
                 return None
-            while not cells[-1]:
+            below = [_cells(line, table.separator) for _, line in table.lines[i + 1 : i + 2]]
+            while not cells[-1] and not any(any(row[len(cells) - 1 :]) for row in below):
                 cells.pop()
             return replace(table, header=cells, lines=table.lines[i + 1 :])
     return None

@@ -24,7 +24,7 @@ def descriptor() -> dict[str, Any]:
         "command-line": " ".join(["bids-encoding", *(entry["value-key"] for entry in inputs)]),
         "inputs": inputs,
         "output-files": [
-            {"id": "derivatives", "name": "The derivative dataset", "path-template": "[OUTPUT_DIR]"}
+            {"id": "results", "name": "The derivative dataset", "path-template": "[OUTPUT_DIR]"}
         ],
         "error-codes": [
             {"code": kind.exit_code, "description": kind.__doc__}

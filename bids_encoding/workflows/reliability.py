@@ -124,7 +124,7 @@ class _TimingCheck:
             self.warning = (
                 f"The transcript seems not to match: {share:.0%} of its circular shifts follow "
                 "the brain as well as its word rate does 1 to 9 s later. Check the "
-                "transcript and the onsets."
+                "transcript and the onsets. Too few listeners can also be the cause."
             )
 
     def of_run(self, series: np.ndarray, others: np.ndarray) -> dict[str, object]:

@@ -48,10 +48,13 @@ def _read_gentle(table: Table) -> list[Word]:
     titles = {number for number, cells in named.rows[:first] if " " in cells[0] or any(cells[1:])}
     titles |= {number for number, line in named.lines[:first] if named.separator not in line}
     named = replace(named, lines=[line for line in named.lines if line[0] not in titles])
-    for number, cells in named.rows:
-        if " " in cells[0] and not cells[3]:
+    # Gentle writes every row's separators, and the aligned spelling of every word that it timed.
+    bare = {number for number, line in named.lines if named.separator not in line}
+    spelled = any(named.text("aligned"))
+    for number, (word, aligned, _, end) in named.rows:
+        if number in bare or (" " in word and not end) or (spelled and end and not aligned):
             raise DataError(
-                f"{table.path}, line {number}: '{cells[0][:40]}' is not one word. "
+                f"{table.path}, line {number}: '{word[:40]}' is not a word of Gentle's. "
                 "Delete the line if it was not spoken."
             )
     rows = zip(named.text("word"), named.numbers("start"), named.numbers("end"), strict=True)
