@@ -1,5 +1,5 @@
 # What the CI scripts share. They run from the repository's root.
-if [ -z "${SCRATCH:-}" ]; then SCRATCH=$(mktemp -d); chmod 755 "$SCRATCH"; fi
+if [ -z "${SCRATCH:-}" ]; then SCRATCH=$(mktemp -d -p /var/tmp); chmod 755 "$SCRATCH"; fi
 export SCRATCH
 SHARED=$(cd ../shared && pwd)
 BIN=$PWD/.venv/bin

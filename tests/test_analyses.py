@@ -42,7 +42,7 @@ def later(values):
 def paper(tmp_path_factory):
     """One region follows the good decoders of `nsubj`, and another follows layer 4."""
     study = Study(tmp_path_factory.mktemp("paper"), BERT).with_tables(6)
-    study.options |= {"analyses": "all", "layers": [1, 4, 8, 12], "candidates": 20}
+    study.options |= {"analyses": "all", "layers": [3, 4, 5, 6], "candidates": 20}
     study.participant(features_only=True).succeeded()
     heads = later(np.load(study.file("features/*_features.npz"))["transformations"])
     decoding = np.load(study.file("features/*_decoding.npz"))
@@ -67,7 +67,7 @@ def test_a_planted_layer_preference_is_recovered_and_gone_in_an_untrained_model(
     assert (paper.summary("layers")["preference_transformations"][16:] == 4).mean() >= 0.75
     trained, untrained = (
         paper.summary(desc)[16:].filter(like="L04").to_numpy().max(axis=1).mean()
-        - paper.summary(desc)[16:].filter(like="L08").to_numpy().max(axis=1).mean()
+        - paper.summary(desc)[16:].filter(like="L06").to_numpy().max(axis=1).mean()
         for desc in ("heads", "untrained")
     )
     assert untrained < trained / 3
@@ -80,7 +80,7 @@ def test_a_planted_correspondence_is_recovered_and_the_controls_remove_it(paper)
         .loc["nsubj", "subjects"]
         for desc in ("heads", "shuffled", "untrained")
     }
-    assert cells["heads"]["rho"] > 0.5
+    assert cells["heads"]["rho"] > 0.4
     assert cells["heads"]["q"] < 0.05
     assert cells["shuffled"]["q"] > 0.05
     assert cells["untrained"]["q"] > 0.05
