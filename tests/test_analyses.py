@@ -6,13 +6,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import lfilter
 
 from bids_encoding import story_features
 from bids_encoding.derivatives.files import read_table
-from bids_encoding.simulate.brains import RESPONSE, noise, planted_response
-from bids_encoding.stats.basics import zscore
-from bids_encoding.tools.demo import PLANTED, run_demo
+from bids_encoding.simulate.brains import noise, planted_response, respond
+from bids_encoding.tools.demo import AUDITORY, PLANTED, run_demo
 from tests.studies import BERT, N_VOLUMES, Study
 
 
@@ -29,7 +27,8 @@ def test_the_demo_recovers_its_planted_parcels_and_heads(demo):
     )
     found, wanted = set(parcels.index[parcels["q"] < 0.05]), set().union(*planted.values())
     assert wanted <= found
-    assert len(found - wanted) <= 2
+    assert len(found - wanted - set(AUDITORY)) <= 2
+    assert "seems not to match" not in (demo / "group.html").read_text()
     assert {heads.loc[names].mean().idxmax() for names in planted.values()} == set(PLANTED)
 
 
@@ -117,7 +116,7 @@ def own_features(empty):
     pitch, other = empty.rng.normal(size=(2, N_VOLUMES - 4, 1))
     for name, values in {"pitch": pitch, "other": other}.items():
         np.save(empty.folder / f"{name}.npy", values)
-    signal = zscore(lfilter(RESPONSE, 1, later(pitch), axis=0)) * (np.arange(8) < 4)
+    signal = respond(later(pitch[:, 0]), N_VOLUMES)[:, None] * (np.arange(8) < 4)
     for i in range(6):
         empty.add_table(f"sub-0{i + 1}_task-ferry", signal + noise(N_VOLUMES, 8, empty.rng))
     files = [f"{name}={empty.folder}/{name}.npy" for name in ("pitch", "other")]
@@ -163,8 +162,7 @@ def test_variance_partitioning(own_features):
 
 def test_the_timing_check_flags_a_wrong_onset_and_a_wrong_transcript(empty):
     rate = story_features(empty.transcript, 1.5, features="none")["counts"][:, 0]
-    drive = np.pad(rate - rate.mean(), (4, N_VOLUMES))[:N_VOLUMES]
-    signal = zscore(lfilter(RESPONSE, 1, drive))[:, None]
+    signal = respond(later(rate - rate.mean()), N_VOLUMES)[:, None]
     for i in range(6):
         series = signal + noise(N_VOLUMES, 8, empty.rng)
         empty.add_table(f"sub-0{i + 1}_task-ferry", series, onset=10.5 if i == 2 else 6)

@@ -13,14 +13,19 @@ from bids_encoding.stats.basics import zscore
 RESPONSE = (0.0, 0.35, 0.85, 1.0, 0.55)
 
 
+def respond(drive: np.ndarray, n_volumes: int) -> np.ndarray:
+    """Return [volume] z-scores: the haemodynamic response to a [volume] drive."""
+    return zscore(lfilter(RESPONSE, 1, np.pad(drive, (0, n_volumes)))[:n_volumes])
+
+
 def planted_response(features: np.ndarray, n_volumes: int) -> np.ndarray:
     """Return [volume] z-scores: the delayed response to the first component of [volume, column]."""
     spoken = np.flatnonzero(np.abs(features).sum(axis=1) > 0)
     component = np.linalg.svd(np.nan_to_num(zscore(features[spoken])), full_matrices=False)[0][:, 0]
     # Silence is left at the mean, so that the signal is not just speech against silence.
-    drive = np.zeros(max(n_volumes, len(features)))
+    drive = np.zeros(len(features))
     drive[spoken] = component * np.sign(component[np.abs(component).argmax()])
-    return zscore(lfilter(RESPONSE, 1, drive)[:n_volumes])
+    return respond(drive, n_volumes)
 
 
 def noise(n_volumes: int, n_parcels: int, rng: np.random.Generator) -> np.ndarray:

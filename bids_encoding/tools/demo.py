@@ -12,11 +12,11 @@ from bids_encoding.derivatives import files
 from bids_encoding.derivatives.description import describe_dataset
 from bids_encoding.derivatives.store import Store
 from bids_encoding.settings import Settings, make_settings
-from bids_encoding.simulate.brains import coarse_atlas, noise, planted_response
+from bids_encoding.simulate.brains import coarse_atlas, noise, planted_response, respond
 from bids_encoding.simulate.dataset import SimulatedDataset
 from bids_encoding.simulate.story import write_transcript
 from bids_encoding.tools.fetch import fetch_pipeline
-from bids_encoding.workflows.products import TRANSFORMER, head_names
+from bids_encoding.workflows.products import NUISANCE, TRANSFORMER, head_names
 from bids_encoding.workflows.stories import Story
 from bids_encoding.workflows.toolkit import Toolkit
 
@@ -24,8 +24,10 @@ logger = logging.getLogger(__name__)
 
 STORY, N_SUBJECTS, ONSET_VOLUMES = "ferry", 10, 4
 NOISE = 0.6
+# As in a real brain, these follow the rate of speech, and more strongly than any head is followed.
+AUDITORY = ("LH_HG", "RH_HG")
 PLANTED = {
-    "L04H07": ("HG", "PostTemp", "AntTemp"),
+    "L04H07": ("PostTemp", "AntTemp"),
     "L12H11": ("AngG", "IFG", "IFGorb", "MFG"),
 }
 
@@ -68,6 +70,8 @@ def _simulate(dataset: SimulatedDataset, output_dir: Path) -> None:
         features = heads[:, head_names(story).index(head)]
         response = planted_response(features, n_volumes)
         signal[:, [names.index(name) for name in parcels]] = response[:, None]
+    rate = np.pad(story[NUISANCE]["counts"][:, 0], (ONSET_VOLUMES, 0))
+    signal[:, [names.index(name) for name in AUDITORY]] = 1.5 * respond(rate, n_volumes)[:, None]
     for number in range(1, N_SUBJECTS + 1):
         run = f"sub-{number:02d}_task-{STORY}"
         dataset.add_events(run, STORY, ONSET_VOLUMES * dataset.tr)
