@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from threadpoolctl import threadpool_limits
 
 from bids_encoding.machine import Machine
-from tests.studies import as_flags
+from bids_encoding.settings import as_flags
 
 THREADS = Machine().threads
 

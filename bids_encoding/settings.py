@@ -340,6 +340,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    """Write options as words of the command line, leaving out those that are None."""
+    words = []
+    for name, value in options.items():
+        if value is not None and name not in ("bids_dir", "output_dir"):
+            values = [] if value is True else value if isinstance(value, list) else [value]
+            words += [flag(name), *map(str, values)]
+    return words
+
+
 def choices(name: str) -> tuple[str, ...]:
     """Return the values that an option is limited to, if it is."""
     annotation = OPTIONS[name].annotation

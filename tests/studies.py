@@ -12,6 +12,7 @@ import pandas as pd
 from bids_encoding.cli import main
 from bids_encoding.derivatives.files import read_table
 from bids_encoding.features.model_source import find_model
+from bids_encoding.settings import as_flags
 from bids_encoding.simulate.brains import coarse_atlas, noise
 from bids_encoding.simulate.dataset import SimulatedDataset
 from bids_encoding.simulate.story import write_transcript
@@ -71,15 +72,6 @@ def run(*arguments, command=main):
         except SystemExit as stop:
             code = stop.code
     return Outcome(code, text.getvalue())
-
-
-def as_flags(options):
-    flags = []
-    for name, value in options.items():
-        if value is not None:
-            values = [] if value is True else value if isinstance(value, list) else [value]
-            flags += [f"--{name.replace('_', '-')}", *map(str, values)]
-    return flags
 
 
 def tables_in(folder):

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 from bids_encoding.parser import build_parser
+from bids_encoding.settings import as_flags
 from bids_encoding.tools.cli import main
-from tests.studies import as_flags, run, tables_in
+from tests.studies import run, tables_in
 
 BOSH = Path(sys.executable).with_name("bosh")
 

@@ -1,16 +1,16 @@
 """Each participant's report. It uses no plotting library, so a hundred take seconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from bids_encoding.derivatives import files
-from bids_encoding.derivatives.fitted import load_fitted
+from bids_encoding.derivatives.fitted import Fitted, load_fitted
 from bids_encoding.derivatives.series import from_ranges
 from bids_encoding.derivatives.store import Record, Store
 from bids_encoding.fingerprints import digest
-from bids_encoding.names import RUN_ENTITIES, SPACE_ENTITIES, join_entities, pick
+from bids_encoding.names import SPACE_ENTITIES, join_entities, pick
 from bids_encoding.report.cortex import Canvas, canvas_for, symmetric_limit
 from bids_encoding.report.methods import REFERENCE, describe_methods, write_citation
 from bids_encoding.report.pages import Picture, Section, is_current, picture_uri, write_page
@@ -33,8 +33,8 @@ def write_participant_reports(
         if not (records or left_out) or (is_current(path, fingerprint) and not redraw):
             continue
         fitted = list(load_fitted([record for record in records if record.is_whole], left_out))
-        sections = [_section(one.series, one.steps, store, canvases) for one in fitted]
-        methods = dict.fromkeys(_methods(one.series, one.steps) for one in fitted)
+        sections = [_section(one, store, canvases) for one in fitted]
+        methods = dict.fromkeys(map(_methods, fitted))
         if methods and not store.group_records():
             write_citation(store, list(methods))
         write_page(
@@ -47,7 +47,8 @@ def write_participant_reports(
         )
 
 
-def _methods(series: Record, steps: Mapping[str, Record]) -> str:
+def _methods(fitted: Fitted) -> str:
+    series, steps = fitted.series, fitted.steps
     settings, versions = (
         {k: v for r in steps.values() for k, v in r[kind].items()}
         for kind in ("Settings", "Versions")
@@ -58,19 +59,16 @@ def _methods(series: Record, steps: Mapping[str, Record]) -> str:
     )
 
 
-def _section(
-    series: Record, steps: Mapping[str, Record], store: Store, canvases: dict[str, Canvas]
-) -> Section:
-    any_step = next(iter(steps.values()))
-    entities, n_modelled = any_step.entities, len(from_ranges(any_step["ModelledVolumes"]))
+def _section(fitted: Fitted, store: Store, canvases: dict[str, Canvas]) -> Section:
+    series, steps, entities = fitted.series, fitted.steps, fitted.entities
     section = Section(
-        f"{join_entities(pick(entities, RUN_ENTITIES))}: {entities['stim']}",
+        f"{fitted.run}: {fitted.story}",
         {
             "Language model": entities["model"],
             "Parcels": join_entities(pick(entities, SPACE_ENTITIES)),
             "Parcels with data": f"{series['ParcelsPresent']} of {series['NumberOfParcels']}",
-            "Story starts at": f"{any_step['Inputs']['Offset']:g} s",
-            "Volumes modelled": f"{n_modelled} of {series['NumberOfVolumes']}",
+            "Story starts at": f"{fitted.record['Inputs']['Offset']:g} s",
+            "Volumes modelled": f"{len(fitted.volumes)} of {series['NumberOfVolumes']}",
             "Volumes censored": len(from_ranges(series["CensoredVolumes"])),
             "Mean displacement (mm)": series["MeanFramewiseDisplacement"],
         },

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bids_encoding.derivatives import files
 from bids_encoding.errors import UsageError
-from bids_encoding.settings import Settings, flag
+from bids_encoding.settings import Settings, as_flags
 from bids_encoding.workflows.resources import GIB, available_memory
 from bids_encoding.workflows.sizing import Need, Remaining, find_remaining
 
@@ -116,7 +116,7 @@ class _Writer:
             *["--gres=gpu:1"] * on_gpu,
             *[f"--array=0-{len(batches) - 1}"] * bool(batches),
         ]
-        flags = _flags({**self.options, **changes, "nprocs": cpus, "mem": megabytes})
+        flags = as_flags({**self.options, **changes, "nprocs": cpus, "mem": megabytes})
         folders = (str(path.absolute()) for path in (settings.bids_dir, settings.output_dir))
         command = f"exec {self._program(on_gpu)} {shlex.join([*folders, level, *flags])}"
         lines = ["#!/bin/bash", *(f"#SBATCH {directive}" for directive in directives)]
@@ -152,12 +152,3 @@ class _Writer:
         present = [path.absolute() for path in named if path.exists()]
         folders = {Path.cwd(), *(path if path.is_dir() else path.parent for path in present)}
         return sorted(folder for folder in folders if not folders & set(folder.parents))
-
-
-def _flags(options: Mapping[str, object]) -> list[str]:
-    words = []
-    for name, value in options.items():
-        if value is not None and name not in ("bids_dir", "output_dir"):
-            values = [] if value is True else value if isinstance(value, list) else [value]
-            words += [flag(name), *map(str, values)]
-    return words

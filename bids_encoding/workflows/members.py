@@ -61,10 +61,9 @@ class Members:
 
     def batches(self, members: Sequence[Member]) -> Iterator[Sequence[Member]]:
         """Cut members who share a design into as few batches as the memory allows."""
-        if members:
-            shared, each = self._sizes(members)
-            room = min(LARGEST_BATCH_BYTES, resources.available_memory(self._settings) - shared)
-            yield from (members[some] for some in spans(len(members), max(1, room // each)))
+        shared, each = self._sizes(members)
+        room = min(LARGEST_BATCH_BYTES, resources.available_memory(self._settings) - shared)
+        yield from (members[some] for some in spans(len(members), max(1, room // each)))
 
     def _sizes(self, members: Sequence[Member]) -> tuple[int, int]:
         """Return the bytes that a fit needs in any case, and those that each member adds."""
