@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from threading import Semaphore
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -40,17 +41,27 @@ class Machine:
             with ThreadPoolExecutor(self.threads) as pool:
                 pending = []
                 for item in items:
-                    pending.append(pool.submit(work, item))
+                    pending.append(pool.submit(self.in_turn, work, item))
                     if len(pending) > 2 * self.threads:
                         yield pending.pop(0).result()
                 while pending:
                     yield pending.pop(0).result()
+
+    def in_turn(self, work: Callable[[Item], Result], item: Item) -> Result:
+        """Do `work` when fewer than `threads` pieces are under way. It must not call `map`."""
+        with _turns(self.threads):
+            return work(item)
 
 
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into nearly equal slices of at most `size` items."""
     count = -(-length // size)
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+@cache
+def _turns(threads: int) -> Semaphore:
+    return Semaphore(threads)
 
 
 @cache

@@ -18,17 +18,17 @@ LARGEST_BATCH_BYTES = 3 * resources.GIB
 
 
 class Members:
-    """The members among the runs of a plan that have no fault so far."""
+    """The members that some of a plan's listenings make up."""
 
-    def __init__(self, plan: Plan, settings: Settings) -> None:
+    def __init__(self, listenings: Sequence[Listening], plan: Plan, settings: Settings) -> None:
         self._settings = settings
         self._pools: dict[tuple[str, str], list[Listening]] = defaultdict(list)
         groups = defaultdict(list)
-        for one in plan.usable:
+        for one in listenings:
             groups[(one.person, _space(one)) if settings.across_stories else one].append(one)
             if settings.estimator == "pooled":
                 self._pools[one.story, _space(one)].append(one)
-        people = {one.person for one in plan.usable}
+        people = {one.person for one in listenings}
         if settings.estimator == "pooled" and len(people) == 1:
             raise UsageError(
                 "--estimator pooled learns from the other selected participants, and only "

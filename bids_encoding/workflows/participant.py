@@ -1,18 +1,17 @@
 """The participant level."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 
 from bids_encoding.derivatives import files
 from bids_encoding.derivatives.description import check_output_folder, describe_dataset
-from bids_encoding.derivatives.store import Record, Store
+from bids_encoding.derivatives.store import Store
 from bids_encoding.errors import NothingSelectedError
 from bids_encoding.machine import Machine
-from bids_encoding.progress import track
 from bids_encoding.settings import Settings
 from bids_encoding.workflows.dry_run import describe_plan
-from bids_encoding.workflows.plan import Listening, Plan, make_plan, with_series
+from bids_encoding.workflows.plan import make_plan
+from bids_encoding.workflows.reader import Reader
 from bids_encoding.workflows.resources import available_threads
 from bids_encoding.workflows.runner import Runner
 from bids_encoding.workflows.scans import Scanner
@@ -45,9 +44,11 @@ def participant_level(settings: Settings) -> None:
     if settings.features_only:
         runner.prepare_stories()
     else:
-        _make_series(plan, scanner, settings, threads)
-        runner.prepare_stories()
-        runner.fit()
+        reader = Reader(plan, scanner, settings, threads)
+        with reader.reading_ahead():
+            runner.prepare_stories()
+            for listenings in reader.tasks():
+                runner.fit(listenings)
         plan.note_left_out(store)
         subjects = sorted({run.entities["sub"] for run in plan.runs.values()})
         _report(store, subjects, redraw=False)
@@ -55,24 +56,6 @@ def participant_level(settings: Settings) -> None:
             files.sweep(store.root / folder)
     logger.info("Results are in %s", store.root)
     plan.raise_faults()
-
-
-def _make_series(plan: Plan, scanner: Scanner, settings: Settings, threads: Machine) -> None:
-    """Parcellate and denoise the runs, several at a time."""
-    by_run: dict[str, list[Listening]] = defaultdict(list)
-    for listening in plan.usable:
-        by_run[listening.run.name].append(listening)
-
-    def make(listenings: list[Listening]) -> list[Listening]:
-        with plan.guard(listenings[0].run):
-            series: Record | None = (
-                scanner.make_series(listenings[0].scan) if listenings[0].scan else None
-            )
-            return [with_series(one, series, settings) for one in listenings if series]
-        return []
-
-    made = track(threads.stream(make, by_run.values()), len(by_run), "Parcellating")
-    plan.listenings = [listening for listenings in made for listening in listenings]
 
 
 def _report(store: Store, subjects: Sequence[str], *, redraw: bool) -> None:

@@ -84,7 +84,7 @@ class Plan:
     @property
     def usable(self) -> list[Listening]:
         """The listenings of the runs that have no fault."""
-        left_out = self.faults.keys() | self.skipped.keys()
+        left_out = {*self.faults, *self.skipped}
         return [one for one in self.listenings if one.run.name not in left_out]
 
     @contextmanager
@@ -93,9 +93,10 @@ class Plan:
         try:
             yield
         except (DataError, MissingInputError) as error:
-            if not any(
-                str(error) == str(known) for found in self.faults.values() for known in found
-            ):
+            # The reader's thread may add a fault meanwhile.
+            if str(error) not in {
+                str(one) for found in list(self.faults.values()) for one in found
+            }:
                 logger.error("%s", error)
             for run in runs:
                 self.faults.setdefault(run.name, []).append(error)

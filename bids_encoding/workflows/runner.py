@@ -46,7 +46,7 @@ class Runner:
                 for product in own.values():
                     product.compute(story)
         if not settings.features_only:
-            members = Members(self._plan, settings)
+            members = Members(self._plan.usable, self._plan, settings)
             members.check_memory()
             self._ledger(members).refuse_clashes()
 
@@ -61,12 +61,12 @@ class Runner:
 
     def unfinished(self) -> list[Listening]:
         """Return the listenings that some step has yet to be fitted for."""
-        members = Members(self._plan, self._settings)
+        members = Members(self._plan.usable, self._plan, self._settings)
         return [one for member in self._to_fit(members, self._ledger(members)) for one in member]
 
-    def fit(self) -> None:
-        """Run every unfinished step for every member, in cohorts that share a design."""
-        members = Members(self._plan, self._settings)
+    def fit(self, listenings: Sequence[Listening]) -> None:
+        """Run every unfinished step for these listenings, in cohorts that share a design."""
+        members = Members(listenings, self._plan, self._settings)
         ledger = self._ledger(members)
         ledger.delete_outdated()
         cohorts = defaultdict(list)

@@ -1,0 +1,49 @@
+"""Reading overlaps with fitting, within the threads that the job was given."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from bids_encoding.machine import Machine
+from bids_encoding.workflows.runner import Runner
+from bids_encoding.workflows.scans import Scanner
+from tests.studies import tables_in
+
+
+def test_the_next_task_is_read_while_one_is_fitted(study, monkeypatch):
+    study.add_story("garden", seed=1)
+    study.add_table("sub-01_task-garden", story="garden")
+    study.participant(nprocs=1, output=study.folder / "in_turn").succeeded()
+    fitting, read, make_series, fit = Event(), Event(), Scanner.make_series, Runner.fit
+
+    def read_during_a_fit(scanner, scan):
+        if scan.run.entities["task"] == "garden":
+            assert fitting.wait(60)
+            read.set()
+        return make_series(scanner, scan)
+
+    def fit_during_reading(runner, listenings):
+        fitting.set()
+        assert read.wait(60)
+        fit(runner, listenings)
+
+    monkeypatch.setattr(Scanner, "make_series", read_during_a_fit)
+    monkeypatch.setattr(Runner, "fit", fit_during_reading)
+    study.participant(nprocs=2).succeeded()
+    assert tables_in(study.output) == tables_in(study.folder / "in_turn")
+
+
+def test_work_from_several_threads_shares_one_machine():
+    machine, busy = Machine(2), set()
+
+    def work(item):
+        busy.add(item)
+        time.sleep(0.005)
+        count = len(busy)
+        busy.remove(item)
+        return count
+
+    with ThreadPoolExecutor(1) as reader:
+        ahead = [reader.submit(machine.in_turn, work, -item) for item in range(1, 20)]
+        counts = machine.map(work, range(20))
+    assert max(counts + [future.result() for future in ahead]) == 2
