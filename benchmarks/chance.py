@@ -19,7 +19,7 @@ from bids_encoding.dataset.formats import read_transcript
 from bids_encoding.dataset.timeline import Timeline
 from bids_encoding.machine import Machine
 from bids_encoding.models.average import Average
-from bids_encoding.models.bands import delay, draw_shifts
+from bids_encoding.models.bands import delay, draw_shifts, respond
 from bids_encoding.models.encoding import encode
 from bids_encoding.models.folds import folds_within_story
 from bids_encoding.models.pooling import Listener, blend
@@ -54,8 +54,10 @@ def reliable_series(data, rows):
 
 def fit(features, rows, series, estimator, n_folds):
     """Return [1 + shift, subject, parcel] Fisher scores: the true alignment's, then the shifts'."""
-    main, *nuisance = (delay([features[name]], [rows], DELAYS) for name in BANDS)
-    solver = Search() if estimator == "paper" else Average([TR * d for d in DELAYS])
+    solver, band = (
+        (Search(), delay) if estimator == "paper" else (Average(), partial(respond, tr=TR))
+    )
+    main, *nuisance = (band([features[name]], [rows], DELAYS) for name in BANDS)
     listeners = [Listener(str(i), np.arange(len(rows)), own) for i, own in enumerate(series)]
     pooled = partial(blend, listeners, listeners)
     teachers = (lambda train: [np.hstack(pooled(train))]) if estimator == "pooled" else None

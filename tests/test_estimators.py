@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.stats import gamma
 from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks import peers
 from bids_encoding import BandedRidge
 from bids_encoding.machine import Machine
-from bids_encoding.models.average import RESPONSE_SECONDS, SIGNAL_TO_NOISE, Average
+from bids_encoding.models.average import SIGNAL_TO_NOISE, Average
+from bids_encoding.models.bands import respond
 from bids_encoding.models.encoding import Request, encode
 from bids_encoding.models.folds import folds_within_story
 from bids_encoding.models.pooling import Listener, blend
@@ -18,16 +20,18 @@ from tests.test_solver import problem
 
 @pytest.mark.parametrize("width", [4, 60])
 def test_average_equals_a_plain_mean_of_ridge_solutions(width):
-    bands, plain, series = problem(90, width, 7)
-    seconds, folds = np.array([1.5, 3, 4.5]), folds_within_story(90, 3)
-    heads = np.arange(width).reshape(2, -1)
-    (ours,) = encode(bands, folds, [series], Average(seconds, 10), Machine(), Request(heads=heads))
+    delayed, _, series = problem(90, width, 7)
+    features, rows = [band.features[:-1] for band in delayed], np.arange(5, 95)
+    bands = [respond([values], [rows], [1, 2, 3], 1.5) for values in features]
+    folds, heads = folds_within_story(90, 3), np.arange(width).reshape(2, -1)
+    (ours,) = encode(bands, folds, [series], Average(10), Machine(), Request(heads=heads))
 
-    prior = np.exp(-0.5 * (np.subtract.outer(seconds, seconds) / RESPONSE_SECONDS) ** 2)
+    lags, peaks = np.arange(1, 12), np.array([1.5, 3, 4.5])
+    responses = gamma.pdf(1.5 * lags[:, None], peaks + 1) / gamma.pdf(peaks, peaks + 1)
     scores, head_scores = [], []
     for train, test in ((fold.train, fold.test) for fold in folds):
-        scaled = [peers.standardised(band, train) for band in plain]
-        priors = [np.kron(prior, np.eye(band.shape[1] // 3)) for band in scaled]
+        scaled = [peers.standardised(peers.delayed(x, rows, lags), train) for x in features]
+        priors = [np.kron(responses @ responses.T, np.eye(x.shape[1])) for x in features]
         kernels = [x[train] @ p @ x[train].T for x, p in zip(scaled, priors, strict=True)]
         centred, weights = series[train] - series[train].mean(axis=0), 0
         for candidate in draw_candidates(10, 3, 0):
@@ -36,7 +40,7 @@ def test_average_equals_a_plain_mean_of_ridge_solutions(width):
             weights += gains[0] * priors[0] @ scaled[0][train].T @ duals
         scores.append(peers.correlate(scaled[0][test] @ weights, series[test]))
         head_scores.append(
-            peers.masked_head_scores(scaled[0][test], weights, heads, 3, series[test])
+            peers.masked_head_scores(scaled[0][test], weights, heads, len(lags), series[test])
         )
     np.testing.assert_allclose(ours.r[0], np.mean(scores, axis=0), atol=1e-5)
     np.testing.assert_allclose(ours.heads[0], np.mean(head_scores, axis=0), atol=1e-4)

@@ -5,9 +5,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from benchmarks import peers
 from bids_encoding.machine import Machine
+from bids_encoding.models import validation
+from bids_encoding.models.algebra import inverse_factor
 from bids_encoding.models.bands import delay, draw_shifts
 from bids_encoding.models.encoding import Request, encode
 from bids_encoding.models.folds import folds_across_stories, folds_within_story
@@ -82,6 +85,38 @@ def test_scores_equal_himalayas_on_real_fmri(data):
     agree(ours.r[0], peers.himalaya_scores(plain, series, draw_candidates(100, 4, 0))[0], 1e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("width", [1, 12, 300], ids=["tall", "narrow", "wide"])
+def test_screening_keeps_the_best_of_all_candidates(width, dtype, monkeypatch):
+    monkeypatch.setattr(validation, "rough_dtype", lambda _: dtype)
+    bands, plain, series = problem(120, width, 400)
+    series[:, :200] = lfilter([1], [1, -0.9], series[:, :200] + series[::-1, 200:] * 9, axis=0)
+    (ours,) = encode(bands, folds_within_story(120, 3), [series], Search(), Machine())
+    expected = peers.himalaya_scores(plain, series, draw_candidates(100, 3, 0))
+    assert (np.abs(ours.r_joint[0] - expected[1]) > 1e-4).sum() <= 1
+
+
+@given(st.integers(1, 200), st.integers(1, 4))
+def test_the_inverse_factor_whitens(size, count):
+    values = torch.tensor(np.random.default_rng(size).normal(size=(count, size, size)))
+    symmetric = values @ values.mT + torch.eye(size)
+    factor = inverse_factor(symmetric)
+    np.testing.assert_allclose(factor @ symmetric @ factor.mT, [np.eye(size)] * count, atol=1e-10)
+
+
+def test_weights_too_small_for_float32_beside_a_constant_band():
+    bands, _, series = problem(90, 40, 50)
+    bands.append(delay([np.zeros((95, 1))], [np.arange(5, 95)], DELAYS))
+    train, held = np.arange(60), np.arange(60, 90)
+    split = Kernels(bands, train, Machine()).split(train, held)
+    candidates = torch.tensor([[1e-40, 1e-39, 1e-80, 1], [1e-10, 1e-9, 0, 1]], dtype=torch.float64)
+    scorer = validation.Validation(split, train, held, candidates, Machine())
+    arranged = scorer.arrange(torch.tensor(series))
+    tiny, small = (scorer.exactly(candidate, arranged) for candidate in (0, 1))
+    assert small.abs().mean() > 0.05
+    np.testing.assert_allclose(tiny, small, atol=1e-5)
+
+
 def test_a_subject_depends_on_neither_company_nor_threads():
     bands, _, series = problem(80, 50, 600)
     folds = folds_within_story(80, 3)
@@ -131,7 +166,7 @@ def test_a_tall_design_has_no_matrix_of_rows_by_rows():
     bands, _, _ = problem(3000, 4, 1)
     train, test = np.arange(2000), np.arange(2000, 3000)
     split = Kernels(bands, train, Machine()).split(train, test)
-    assert (split.within.shape, split.across.shape) == ((3, 33, 33), (3, 1000, 33))
+    assert (split.basis.shape, split.across.shape) == ((2000, 33), (3, 1000, 33))
 
 
 def test_delays_never_cross_runs():

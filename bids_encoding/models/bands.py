@@ -14,6 +14,8 @@ COLUMNS_PER_PIECE = 512
 # Past this width a band's kernel is summed from float32 products. A narrower kernel is often
 # singular, and rounding would fill its null space.
 WIDEST_IN_FLOAT64 = 1024
+# A haemodynamic response has all but died away this long after its peak.
+DECAY_SECONDS = 12
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,19 @@ class Band:
 
     Attributes:
         features: [volume, column].
-        sources: [row, delay], the volume that each row sees at each delay.
-        mixing: [delay, delay], the square root of a prior covariance between delays, or None.
+        sources: [row, lag], the volume that each row sees at each lag.
+        responses: [delay, lag], how each delay spreads over the lags. With None, each is one lag.
     """
 
     features: np.ndarray
     sources: np.ndarray
-    mixing: np.ndarray | None = None
+    responses: np.ndarray | None = None
 
     @property
     def width(self) -> int:
         """The number of columns over all delays."""
-        return int(self.features.shape[1] * self.sources.shape[1])
+        n_delays = self.sources.shape[1] if self.responses is None else len(self.responses)
+        return int(self.features.shape[1] * n_delays)
 
     def shifted(self, rows: int) -> "Band":
         """Rotate the band in time, which breaks its alignment and keeps its statistics."""
@@ -50,8 +53,8 @@ class Band:
         values -= values[train].mean(0)
         spread = values[train].square_().mean(0).sqrt()
         values *= torch.where(spread > 0, 1 / spread, 0)
-        if self.mixing is not None:
-            values = torch.as_tensor(self.mixing).to(values) @ values
+        if self.responses is not None:
+            values = torch.as_tensor(self.responses).to(values) @ values
         return values
 
     def kernel(self, train: np.ndarray, machine: Machine) -> Tensor:
@@ -68,12 +71,12 @@ class Band:
         return total
 
     def weight_basis(self, train: np.ndarray, machine: Machine) -> np.ndarray:
-        """Return [train, column]: times the dual weights, it gives the mean weight over delays."""
+        """Return [train, column]: times the dual weights, it gives the mean weight over lags."""
 
         def of_piece(columns: slice) -> np.ndarray:
             values = self.standardised(train, columns)[train]
-            if self.mixing is not None:
-                values = torch.as_tensor(self.mixing.T).to(values) @ values
+            if self.responses is not None:
+                values = torch.as_tensor(self.responses.T).to(values) @ values
             return values.mean(1).float().numpy()
 
         return np.hstack(machine.map(of_piece, spans(self.features.shape[1], COLUMNS_PER_PIECE)))
@@ -97,6 +100,19 @@ def delay(
         sources.append(np.where((seen >= 0) & (seen < len(values)), start + seen, blank))
         start += len(values)
     return Band(np.vstack([*flat, np.zeros_like(flat[0][:1])]), np.vstack(sources))
+
+
+def respond(
+    features: Sequence[np.ndarray], rows: Sequence[np.ndarray], delays: Sequence[int], tr: float
+) -> Band:
+    """Stack runs as `delay` does, with each delay as the peak of a haemodynamic response.
+
+    A response is a gamma density with a scale of 1 s. The canonical one peaks at 5 s.
+    """
+    lags = np.arange(1, max(delays) + DECAY_SECONDS // tr + 1, dtype=int)
+    times, peaks = tr * lags, tr * np.array(delays)[:, None]
+    responses = np.exp(peaks * np.log(times / peaks) + peaks - times)
+    return replace(delay(features, rows, lags.tolist()), responses=responses)
 
 
 def draw_shifts(n_rows: int, shortest: int, count: int, seed: int) -> np.ndarray:

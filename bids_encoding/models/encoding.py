@@ -23,9 +23,6 @@ Teachers = Callable[[np.ndarray], Sequence[np.ndarray]]
 class Estimator(Protocol):
     """A way to turn training targets into dual weights."""
 
-    def prepare(self, bands: Sequence[Band]) -> Sequence[Band]:
-        """Apply the estimator's prior to the bands."""
-
     def solve(
         self, kernels: Kernels, fold: Fold, split: Split, blocks: list[Tensor], machine: Machine
     ) -> Duals:
@@ -93,7 +90,6 @@ def encode(
     teachers: Teachers | None = None,
 ) -> list[Encoding]:
     """Fit and score every subject's [row, target] series."""
-    bands = estimator.prepare(bands)
     blocks = cut_targets(series, machine)
     results = [_blank(values.shape, folds, request) for values in series]
     counts = np.bincount([story for fold in folds for story, _ in fold.stretches])

@@ -114,5 +114,5 @@ class BandedRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self.estimator == "paper":
             return Search(self.n_candidates, self.random_state)
         if self.estimator == "average":
-            return Average([0.0], self.n_candidates, self.random_state)
+            return Average(self.n_candidates, self.random_state)
         raise ValueError(f"estimator is {self.estimator!r}, not 'paper' or 'average'")

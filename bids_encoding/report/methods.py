@@ -25,7 +25,7 @@ RESAMPLING = {
 }
 AVERAGE = (
     "The solutions of {candidates} random band weightings were averaged, with bands scaled to "
-    "equal variance and a smoothness prior over delays."
+    "equal variance, and each delay taken as the peak of a gamma-shaped haemodynamic response."
 )
 ESTIMATORS = {
     "paper": "For each parcel, the best of {candidates} random band weightings was chosen in "

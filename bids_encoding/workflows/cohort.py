@@ -16,7 +16,7 @@ from bids_encoding.errors import DataError
 from bids_encoding.features.nuisance import NUISANCE_BANDS
 from bids_encoding.fingerprints import digest
 from bids_encoding.models.average import Average
-from bids_encoding.models.bands import Band, delay, draw_shifts
+from bids_encoding.models.bands import Band, delay, draw_shifts, respond
 from bids_encoding.models.encoding import Encoding, Estimator, Request, encode
 from bids_encoding.models.folds import Fold, folds_across_stories, folds_within_story
 from bids_encoding.models.pooling import Listener, blend
@@ -107,9 +107,7 @@ class Cohort:
         self, features: Features, fitted: Sequence[Scores]
     ) -> tuple[str, list[np.ndarray]]:
         """Store the weights' basis. Returns its path, and the duals that z-score the weights."""
-        basis = weight_basis(
-            self._estimator.prepare([self._band(features)])[0], self.folds, self.machine
-        )
+        basis = weight_basis(self._band(features), self.folds, self.machine)
         path = self.store.path(
             {"stim": self.stories[0].label, "desc": digest(basis)}, "basis", ".npz"
         )
@@ -121,14 +119,8 @@ class Cohort:
 
     @property
     def _estimator(self) -> Estimator:
-        settings = self.settings
-        if settings.estimator == "paper":
-            return Search(settings.candidates, settings.random_seed)
-        return Average(
-            [self._tr * volumes for volumes in self._delays],
-            settings.candidates,
-            settings.random_seed,
-        )
+        estimator = Search if self.settings.estimator == "paper" else Average
+        return estimator(self.settings.candidates, self.settings.random_seed)
 
     def _band(self, features: Features) -> Band:
         values = [features(story) for story in self.stories]
@@ -137,7 +129,9 @@ class Cohort:
                 "A feature set has different numbers of columns in the stories "
                 f"{[story.label for story in self.stories]}. Give each the same columns."
             )
-        return delay(values, self._rows, self._delays)
+        if self.settings.estimator == "paper":
+            return delay(values, self._rows, self._delays)
+        return respond(values, self._rows, self._delays, self._tr)
 
     def _load(self, members: Sequence[Member]) -> list[tuple[list[str], np.ndarray]]:
         unread = [member for member in members if member not in self._series]
