@@ -28,6 +28,7 @@ from bids_encoding.simulate.brains import noise
 from bids_encoding.workflows.products import DECODING, NUISANCE, SYNTAX, TRANSFORMER, head_columns
 
 DELAYS, CANDIDATES = [1, 2, 3, 4], draw_candidates(100, 4, 0)
+SAMPLED_HEADS = np.linspace(5, 140, 12, dtype=int)
 MACHINE = Machine(THREADS, resolve_device("auto"))
 BACKEND = "torch" if MACHINE.device == "cpu" else "torch_cuda"
 
@@ -61,6 +62,18 @@ def solver_seconds(features, rows, series, n_folds=3, candidates=CANDIDATES, bac
     return total * 3 / n_folds
 
 
+def sample_back_ends(features, rows, series):
+    """Return each back end's time for a fit, from its first fold."""
+    return {b: solver_seconds(features, rows, series, 1, backend=b) for b in (BACKEND, "numpy")}
+
+
+def best_solver_seconds(features, rows, series):
+    """Return the time of a whole fit on the fastest back end, and its name."""
+    sampled = sample_back_ends(features, rows, series)
+    best = min(sampled, key=sampled.get)
+    return solver_seconds(features, rows, series, backend=best), best
+
+
 def ridge(inputs):
     """534 volumes of black, 36,864 columns, 1,000 parcels and 100 candidates."""
     story, rows = inputs.story("black"), np.arange(534)
@@ -69,11 +82,7 @@ def ridge(inputs):
     one = seconds(lambda: our_fit(features, rows, series[:1]), 3)
     plain = [peers.delayed(x, rows, DELAYS) for x in features]
     whole = seconds(lambda: peers.himalaya_scores(plain, series[0], CANDIDATES, backend=BACKEND))
-    solver = {
-        b: solver_seconds(features, rows, series[0], 1, backend=b) for b in (BACKEND, "numpy")
-    }
-    best = min(solver, key=solver.get)
-    alone = solver_seconds(features, rows, series[0], backend=best)
+    alone, best = best_solver_seconds(features, rows, series[0])
     report(
         "Ridge, one subject", one, alone, f"{best} back end; with kernels and scores {whole:.2f} s"
     )
@@ -81,8 +90,8 @@ def ridge(inputs):
     report("144 head scores, one subject", heads - one, note=f"{heads / one - 1:.2f} of a fit")
 
     many = seconds(lambda: our_fit(features, rows, series))
-    stacked = solver_seconds(features, rows, np.hstack(series), backend=best)
-    report("Ridge, 45 subjects", many, stacked)
+    stacked, best = best_solver_seconds(features, rows, np.hstack(series))
+    report("Ridge, 45 subjects", many, stacked, f"{best} back end")
     heads = seconds(lambda: our_fit(features, rows, series, heads=head_columns(story)))
     report("144 head scores, 45 subjects", heads - many, note=f"{heads / many - 1:.2f} of a fit")
 
@@ -171,17 +180,22 @@ def features(inputs):
             report(f"{model}, {precision}", ours, theirs, note)
 
 
-def decoding(inputs):
-    """144 heads and 12 dependencies of black. The peer is timed on 12 of the 1,728 cells."""
-    story, found, expected = inputs.story("black"), {}, []
-    spoken, syntax = np.unique(story.timeline.volume_of_word), story[SYNTAX]
+def sklearn_sample(story):
+    """Return the time of all 1,728 cells, from one head for each dependency, and their scores."""
+    spoken, syntax, scores = np.unique(story.timeline.volume_of_word), story[SYNTAX], []
     heads = story[TRANSFORMER]["transformations"].reshape(-1, 144, 64)[spoken].astype(float)
     columns = [syntax["labels"].tolist().index(name) for name in syntax["decoded"]]
-    sample, labels = np.linspace(5, 140, 12, dtype=int), syntax["syntax"][spoken][:, columns] > 0
-    cells = (heads[:, sample].swapaxes(0, 1), labels.T)
+    cells = (heads[:, SAMPLED_HEADS].swapaxes(0, 1), syntax["syntax"][spoken][:, columns].T > 0)
     with one_thread():
-        theirs = seconds(lambda: expected.extend(map(peers.sklearn_decoding, *cells)))
+        time = seconds(lambda: scores.extend(map(peers.sklearn_decoding, *cells)))
+    return time * 144 / THREADS, scores
+
+
+def decoding(inputs):
+    """144 heads and 12 dependencies of black."""
+    story, found = inputs.story("black"), {}
+    theirs, expected = sklearn_sample(story)
     ours = seconds(lambda: found.update(DECODING.compute(story)))
-    gaps = np.abs(found["accuracy"][sample, range(12)] - expected)
+    gaps = np.abs(found["accuracy"][SAMPLED_HEADS, range(12)] - expected)
     note = f"{(gaps < 1e-9).sum()} of 12 accuracies are equal, the others within {gaps.max():.3f}"
-    report("Decoding", ours, theirs * 144 / THREADS, note)
+    report("Decoding", ours, theirs, note)

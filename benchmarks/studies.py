@@ -2,9 +2,9 @@
 
 import numpy as np
 
-import bids_encoding
 from benchmarks import stages
-from benchmarks.timing import command, report, seconds
+from benchmarks.timing import both_levels, command, report, seconds, through_python
+from bids_encoding import run_participant
 from bids_encoding.brain.grids import VolumeGrid
 from bids_encoding.simulate.brains import noise
 from bids_encoding.simulate.dataset import SPACE, SimulatedDataset
@@ -15,15 +15,13 @@ def small(inputs):
     """The 31 real pieman tables with the default options but no shifts, from nothing."""
     raw, folder = inputs.data / "pieman", inputs.fresh("small")
     options = {"derivatives": raw / "derivatives/parcellated", "null_shifts": 0}
-    levels = ("participant", "group")
-    ours = sum(command(raw, folder / "output", level, **options)[0] for level in levels)
-    api = seconds(lambda: bids_encoding.run_participant(raw, folder / "api", **options))
-    api += seconds(lambda: bids_encoding.run_group(raw, folder / "api"))
+    ours, note = both_levels(raw, folder / "output", **options)
+    api = through_python(raw, folder / "api", **options)
     story, rows = inputs.story("pieman"), np.arange(20, 280)
     series = noise(len(rows), 31 * 293, inputs.rng).astype(np.float32)
-    theirs = 5 * stages.solver_seconds(stages.bands_of(story), rows, series, n_folds=1)
+    theirs = 5 * min(stages.sample_back_ends(stages.bands_of(story), rows, series).values())
     theirs += stages.loop_seconds(story, step=4) + stages.lookback_seconds(story)
-    report("A small study, both levels", ours, theirs, f"{api:.2f} s through the Python API")
+    report("A small study, both levels", ours, theirs, f"{note}; Python API {api:.0f} s")
 
 
 def voxelwise(inputs):
@@ -46,6 +44,7 @@ def voxelwise(inputs):
         "feature_file": f"own={folder}/{{story}}.npy",
     }
     ours, peak = command(dataset.root, folder / "output", "participant", **options)
+    api = seconds(lambda: run_participant(dataset.root, folder / "api", **options))
 
     # One outer fold, with 10 candidates and no voxels to speak of, and then with all and 4,000.
     rows, bands = (
@@ -55,4 +54,6 @@ def voxelwise(inputs):
     series = noise(3000, 4000, inputs.rng).astype(np.float32)
     fixed = 10 * stages.solver_seconds(bands, rows, series[:, :100], 1, stages.CANDIDATES[:10])
     sample = stages.solver_seconds(bands, rows, series, 1)
-    report("Voxelwise", ours, fixed + 20 * (sample - fixed), f"{peak:.2f} GB")
+    report(
+        "Voxelwise", ours, fixed + 20 * (sample - fixed), f"{peak:.2f} GB; Python API {api:.0f} s"
+    )

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
 
+from bids_encoding import run_group, run_participant
 from bids_encoding.machine import Machine
 from bids_encoding.settings import as_flags
 
@@ -36,6 +37,20 @@ def command(bids, output, level, **options):
             time.sleep(0.05)
     assert job.returncode == 0, f"see {log.name}"
     return time.perf_counter() - start, peak / 1e9
+
+
+def both_levels(bids, output, **options):
+    """Return the wall seconds of both commands, and a note on each."""
+    levels = {"participant": command(bids, output, "participant", **options)}
+    levels["group"] = command(bids, output, "group")
+    note = ", ".join(f"{k} {time:.0f} s in {peak:.2f} GB" for k, (time, peak) in levels.items())
+    return sum(time for time, _ in levels.values()), note
+
+
+def through_python(bids, output, **options):
+    """Return the wall seconds of both levels in this process."""
+    participant = seconds(lambda: run_participant(bids, output, **options))
+    return participant + seconds(lambda: run_group(bids, output))
 
 
 def high_water(process="self"):

@@ -43,7 +43,7 @@ class SimulatedDataset:
     ) -> Path:
         """Paint [volume, parcel] series into `derivatives/fmriprep`, with motion and noise."""
         grid, stem = _volume_grid(atlas), self.derivative("fmriprep", run)
-        motion = self._add_confounds(stem, len(series), rng)
+        motion = self.add_confounds(stem, len(series), rng)
         moved = series + motion @ rng.normal(size=(len(MOTION), series.shape[1]))
         voxels = np.zeros((grid.size, len(series)), np.int16)
         signal = moved.T[atlas.labels[atlas.elements]]
@@ -71,7 +71,7 @@ class SimulatedDataset:
         _volume_grid(atlas).image(atlas.labels + 1).to_filename(stem.with_suffix(".nii.gz"))
         return stem.with_suffix(".nii.gz")
 
-    def _add_confounds(self, stem: Path, n_volumes: int, rng: np.random.Generator) -> np.ndarray:
+    def add_confounds(self, stem: Path, n_volumes: int, rng: np.random.Generator) -> np.ndarray:
         """Write a run's table of confounds, and return its [volume, parameter] motion."""
         steps = rng.normal(0, 0.02, (n_volumes, len(MOTION)))
         table = pd.DataFrame(steps.cumsum(axis=0), columns=list(MOTION))

@@ -59,8 +59,8 @@ def find_machine(settings: Settings) -> Machine:
 def shared_bytes(n_rows: int, settings: Settings) -> int:
     """Estimate the memory of one design: features, kernels and the candidates' operators."""
     n_train = n_rows * (1 - 1 / settings.folds)
-    operators = 1.7 * settings.candidates * n_train**2 * 2 / 9 * 4 * (settings.estimator == "paper")
-    kernels = 4 * 8 * 3.5 * n_rows**2
+    operators = 4 * settings.candidates * n_train**2 * 2 / 9 * 4 * (settings.estimator == "paper")
+    kernels = 8 * (7 + 10 * len(settings.partition)) * n_rows**2
     features = (
         n_rows * TYPICAL_COLUMNS * 4 * (4 + 5 * settings.folds * ("heads" in settings.analyses))
     )
