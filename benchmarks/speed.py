@@ -6,11 +6,11 @@ python -m benchmarks.speed DATA WORK [PART ...]
 import sys
 from pathlib import Path
 
-from benchmarks import paper_sized, stages, studies
+from benchmarks import limit, paper_sized, stages, studies
 from benchmarks.inputs import Inputs
 from benchmarks.timing import let_openblas_choose
 
-PARTS = (stages.hardware, stages.ridge, stages.parcellation, stages.features, stages.decoding)
+PARTS = (limit.hardware, stages.ridge, stages.parcellation, stages.features, stages.decoding)
 PARTS += (studies.small, studies.voxelwise, paper_sized.paper)
 
 if __name__ == "__main__":

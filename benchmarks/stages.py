@@ -11,6 +11,7 @@ from isal import igzip
 
 from benchmarks import peers
 from benchmarks.inputs import N_PARCELS
+from benchmarks.limit import with_limit
 from benchmarks.timing import THREADS, command, high_water, one_thread, report, seconds
 from bids_encoding.brain.confounds import Confounds, denoise
 from bids_encoding.brain.images import open_bold, read_volume
@@ -30,15 +31,9 @@ from bids_encoding.workflows.products import DECODING, NUISANCE, SYNTAX, TRANSFO
 DELAYS, CANDIDATES = [1, 2, 3, 4], draw_candidates(100, 4, 0)
 SAMPLED_HEADS = np.linspace(5, 140, 12, dtype=int)
 MACHINE = Machine(THREADS, resolve_device("auto"))
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 BACKEND = "torch" if MACHINE.device == "cpu" else "torch_cuda"
-
-
-def hardware(_):
-    rates = {}
-    for dtype in (np.float32, np.float64):
-        square = np.ones((3000, 3000), dtype)
-        rates[dtype.__name__] = round(54 / seconds(partial(np.matmul, square, square.copy()), 3))
-    print(f"{THREADS} threads, {MACHINE.device}; matrix products in GFLOP/s: {rates}")
 
 
 def bands_of(story):
@@ -79,21 +74,24 @@ def ridge(inputs):
     story, rows = inputs.story("black"), np.arange(534)
     features = bands_of(story)
     series = [noise(len(rows), N_PARCELS, inputs.rng).astype(np.float32) for _ in range(45)]
-    one = seconds(lambda: our_fit(features, rows, series[:1]), 3)
+    one, limit = with_limit(lambda: our_fit(features, rows, series[:1]), 3)
     plain = [peers.delayed(x, rows, DELAYS) for x in features]
     whole = seconds(lambda: peers.himalaya_scores(plain, series[0], CANDIDATES, backend=BACKEND))
     alone, best = best_solver_seconds(features, rows, series[0])
-    report(
-        "Ridge, one subject", one, alone, f"{best} back end; with kernels and scores {whole:.2f} s"
-    )
+    note = f"{limit}; {best} back end; with kernels and scores {whole:.2f} s"
+    report("Ridge, one subject", one, alone, note)
     heads = seconds(lambda: our_fit(features, rows, series[:1], heads=head_columns(story)), 3)
     report("144 head scores, one subject", heads - one, note=f"{heads / one - 1:.2f} of a fit")
 
-    many = seconds(lambda: our_fit(features, rows, series))
+    many, limit = with_limit(lambda: our_fit(features, rows, series))
     stacked, best = best_solver_seconds(features, rows, np.hstack(series))
-    report("Ridge, 45 subjects", many, stacked, f"{best} back end")
-    heads = seconds(lambda: our_fit(features, rows, series, heads=head_columns(story)))
-    report("144 head scores, 45 subjects", heads - many, note=f"{heads / many - 1:.2f} of a fit")
+    report("Ridge, 45 subjects", many, stacked, f"{limit}; {best} back end")
+    heads, limit = with_limit(lambda: our_fit(features, rows, series, heads=head_columns(story)))
+    report(
+        "144 head scores, 45 subjects",
+        heads - many,
+        note=f"{heads / many - 1:.2f} of a fit; with it, {limit}",
+    )
 
     folder = inputs.fresh("tables")
     bids = inputs.tables(folder, "black", 45, 550)
@@ -171,12 +169,12 @@ def features(inputs):
         for precision in ("float32", "bfloat16"):
             story, found = inputs.story("pieman", language_model=model, precision=precision), {}
             story.tools.model()
-            ours = seconds(lambda: found.update(TRANSFORMER.compute(story)))  # noqa: B023
+            ours, limit = with_limit(lambda: found.update(TRANSFORMER.compute(story)))  # noqa: B023
             bands = [found["transformations"], *(story[NUISANCE][n] for n in NUISANCE_BANDS)]
             fits = our_fit(bands, rows, [np.loadtxt(path, skiprows=1)[rows] for path in tables])
             scores.append(np.nanmean([fit.r[0] for fit in fits], axis=0))
             moved = np.abs(scores[-1] - scores[0]).max()
-            note = f"the group's r of real parcels moves by at most {moved:.4f}" * bool(moved)
+            note = limit + f"; real parcels' group r moves by at most {moved:.4f}" * bool(moved)
             report(f"{model}, {precision}", ours, theirs, note)
 
 
@@ -195,7 +193,7 @@ def decoding(inputs):
     """144 heads and 12 dependencies of black."""
     story, found = inputs.story("black"), {}
     theirs, expected = sklearn_sample(story)
-    ours = seconds(lambda: found.update(DECODING.compute(story)))
+    ours, limit = with_limit(lambda: found.update(DECODING.compute(story)))
     gaps = np.abs(found["accuracy"][SAMPLED_HEADS, range(12)] - expected)
     note = f"{(gaps < 1e-9).sum()} of 12 accuracies are equal, the others within {gaps.max():.3f}"
-    report("Decoding", ours, theirs, note)
+    report("Decoding", ours, theirs, f"{limit}; {note}")

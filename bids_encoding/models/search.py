@@ -73,7 +73,8 @@ def _search(
         return kernels.split(fold.train[kept], fold.train[held]), kept, held
 
     validations = [Validation(*one, candidates, machine) for one in machine.map(cut, fold.inner)]
-    groups = spans(len(blocks), max(1, GROUP_VALUES // blocks[0].numel()))
+    values = GROUP_VALUES if machine.device == "cpu" else 16 * GROUP_VALUES
+    groups = spans(len(blocks), max(1, values // blocks[0].numel()))
     return torch.cat([_choose(validations, blocks[some], machine) for some in groups])
 
 

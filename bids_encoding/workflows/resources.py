@@ -92,11 +92,8 @@ def count_fits(settings: Settings) -> int:
 def fit_seconds(n_rows: int, n_targets: int, settings: Settings) -> float:
     """Estimate the time of all fits of one design on one thread, for all its targets."""
     n_train = n_rows * (1 - 1 / settings.folds)
-    per_fold = (
-        settings.candidates
-        * n_train**2
-        * (8 * n_train + n_targets * (settings.estimator == "paper"))
-    )
+    scoring = n_targets / 2 * (settings.estimator == "paper")
+    per_fold = settings.candidates * n_train**2 * (2500 + scoring)
     return count_fits(settings) * settings.folds * per_fold / FLOPS_PER_THREAD
 
 
