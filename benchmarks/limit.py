@@ -36,7 +36,7 @@ def hardware(_):
 
 
 def with_limit(work, repeats=1):
-    """Return the time of a call, and a note on its limit."""
+    """Return the time of a call, and a note on its limit, which is counted in another call."""
     counts = []
 
     def counted(function, left, right, *rest):
@@ -49,6 +49,6 @@ def with_limit(work, repeats=1):
         patches.enter_context(patch.object(language_model, "linear", partial(counted, linear)))
         for module in (algebra, bands, decoding, encoding, heads, kernels, systems, validation):
             patches.enter_context(patch.object(module, "product", partial(counted, product)))
-        time = seconds(work, repeats)
-    limit = sum(count / full_rate(dtype) for dtype, count in counts) / repeats
-    return time, f"products at the full rate {limit:.2f} s"
+        work()
+    limit = sum(count / full_rate(dtype) for dtype, count in counts)
+    return seconds(work, repeats), f"products at the full rate {limit:.2f} s"

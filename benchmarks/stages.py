@@ -77,7 +77,7 @@ def ridge(inputs):
     one, limit = with_limit(lambda: our_fit(features, rows, series[:1]), 3)
     plain = [peers.delayed(x, rows, DELAYS) for x in features]
     whole = seconds(lambda: peers.himalaya_scores(plain, series[0], CANDIDATES, backend=BACKEND))
-    alone, best = best_solver_seconds(features, rows, series[0])
+    alone, best = min(best_solver_seconds(features, rows, series[0]) for _ in range(3))
     note = f"{limit}; {best} back end; with kernels and scores {whole:.2f} s"
     report("Ridge, one subject", one, alone, note)
     heads = seconds(lambda: our_fit(features, rows, series[:1], heads=head_columns(story)), 3)

@@ -122,7 +122,9 @@ class _Regression:
         # With every row's outer product at hand, all Hessians are one matrix product.
         width = self.design.shape[1]
         rows, columns = torch.triu_indices(width, width, device=values.device)
-        self._outer = (self.design[:, rows] * self.design[:, columns]).float()
+        by_column = self.design.T.float().contiguous()
+        outer = by_column.index_select(0, rows).mul_(by_column.index_select(0, columns))
+        self._outer = outer.T.contiguous()
         places = rows.new_empty(width, width)
         places[rows, columns] = places[columns, rows] = torch.arange(len(rows)).to(rows)
         self._places = places.flatten()
@@ -186,7 +188,8 @@ class _Regression:
             hessians = some.gather(1, self._places.expand(len(some), -1)).view(-1, width, width)
             diagonal = hessians.diagonal(dim1=1, dim2=2)
             diagonal += ridge.float() + DAMPING * diagonal.amax(1, keepdim=True)
-            factors = torch.linalg.cholesky(hessians.mT)
+            # MKL finds the upper factor a quarter faster than the lower.
+            factors = torch.linalg.cholesky(hessians.mT, upper=True).mT
             half = torch.linalg.solve_triangular(factors, right[..., None], upper=False)
             steps.append(torch.linalg.solve_triangular(factors.mT, half, upper=True)[..., 0])
         return torch.cat(steps).double()
