@@ -130,7 +130,7 @@ def test_the_right_feature_beats_its_shifts_and_a_wrong_one_does_not(estimator, 
     study.participant(estimator=estimator).succeeded()
     study.group().succeeded()
     pitch, shifts = study.summary("pitch"), study.table("sub-01/func/*pitch_shifts.tsv")
-    assert (pitch["q_stimulus"] < 0.01).tolist() == [True] * 4 + [False] * 4
+    assert (pitch["q_stimulus"] < 0.001).tolist() == [True] * 4 + [False] * 4
     np.testing.assert_allclose(
         study.scores("01", "pitch")["r_chance"], shifts.iloc[:, 1:].mean(axis=1), atol=1e-6
     )

@@ -10,11 +10,13 @@ from benchmarks import peers
 from bids_encoding import BandedRidge
 from bids_encoding.machine import Machine
 from bids_encoding.models.average import SIGNAL_TO_NOISE, Average
-from bids_encoding.models.bands import respond
+from bids_encoding.models.bands import draw_shifts, respond
 from bids_encoding.models.encoding import Request, encode
 from bids_encoding.models.folds import folds_within_story
 from bids_encoding.models.pooling import Listener, blend
 from bids_encoding.models.search import draw_candidates
+from bids_encoding.simulate.brains import noise
+from bids_encoding.stats.inference import against_shifts
 from tests.test_solver import problem
 
 
@@ -44,6 +46,19 @@ def test_average_equals_a_plain_mean_of_ridge_solutions(width):
         )
     np.testing.assert_allclose(ours.r[0], np.mean(scores, axis=0), atol=1e-5)
     np.testing.assert_allclose(ours.heads[0], np.mean(head_scores, axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_folds", [3, 10])
+def test_averages_test_against_shifts_is_calibrated_on_noise(n_folds):
+    rng, rows = np.random.default_rng(0), np.arange(10, 210)
+    main, nuisance = (respond([noise(210, w, rng)], [rows], [1, 2, 3, 4], 1.5) for w in (20, 2))
+    series, folds = noise(200, 1000, rng), folds_within_story(200, n_folds)
+    fits = [
+        encode([main.shifted(shift), nuisance], folds, [series], Average(3), Machine(1))
+        for shift in [0, *draw_shifts(200, 20, 16, seed=0)]
+    ]
+    true, *shifted = (fit.r[0] for (fit,) in fits)
+    assert 0.02 < np.mean(against_shifts(true, np.array(shifted)) < 0.05) < 0.07
 
 
 def test_pooling_blends_other_people_in_training_volumes_only():
