@@ -167,6 +167,7 @@ def test_a_tall_design_has_no_matrix_of_rows_by_rows():
     train, test = np.arange(2000), np.arange(2000, 3000)
     split = Kernels(bands, train, Machine()).split(train, test)
     assert (split.basis.shape, split.across.shape) == ((2000, 33), (3, 1000, 33))
+    assert (split.system.spectrum.shape, split.system.columns.shape) == ((33,), (33, 18))
 
 
 def test_delays_never_cross_runs():

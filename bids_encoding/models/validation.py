@@ -42,7 +42,7 @@ class Validation:
 
     def roughly(self, arranged: Tensor) -> tuple[Tensor, Tensor]:
         """Return [target, candidate] correlations, and the factors on their operators' errors."""
-        learned, actual = arranged.split(self._operators.shape[:0:-1], dim=1)
+        learned, actual = self._halves(arranged)
         parts = product(learned.to(self._components), self._components.flatten(0, 1).T)
         parts = parts.float().unflatten(1, self._components.shape[:2])
         parts[:, 0] = actual
@@ -58,10 +58,14 @@ class Validation:
 
     def exactly(self, candidate: int, arranged: Tensor) -> Tensor:
         """Return [target] correlations. In float64 a tie does not depend on the other targets."""
-        learned, actual = arranged.split(self._operators.shape[:0:-1], dim=1)
+        learned, actual = self._halves(arranged)
         predicted = product(learned, self._operators[candidate].double().T)
         length = torch.linalg.vector_norm(predicted, dim=1)
         return predicted.mul_(actual).sum(1).div_(length).nan_to_num_()
+
+    def _halves(self, arranged: Tensor) -> tuple[Tensor, Tensor]:
+        """Undo `arrange`: return [target, coordinate] to learn and [target, held] to predict."""
+        return arranged[:, : -len(self._held)], arranged[:, -len(self._held) :]
 
 
 def _operators(split: Split, candidates: Tensor, machine: Machine) -> Tensor:

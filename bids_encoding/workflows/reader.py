@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 
 from bids_encoding.machine import Machine, serial_libraries
 from bids_encoding.progress import track
@@ -32,8 +33,8 @@ class Reader:
         """Give one of the job's threads to the runs that are not needed yet, if it has several."""
         with serial_libraries(), ThreadPoolExecutor(1) as thread:
             try:
-                for runs in self._tasks.values() if self._machine.threads > 1 else ():
-                    for run in runs:
+                if self._machine.threads > 1:
+                    for run in chain.from_iterable(self._tasks.values()):
                         self._ahead[run] = thread.submit(self._machine.in_turn, self._read, run)
                 yield
             finally:
